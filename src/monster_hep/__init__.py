@@ -1,0 +1,1 @@
+"""Neutrino reconstruction for events with one lepton."""

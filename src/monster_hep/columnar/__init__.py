@@ -1,0 +1,1 @@
+"""Awkward arrays in and out: no file and no model is touched here."""
