@@ -1,0 +1,85 @@
+"""Simulate single-lepton events with Pythia 8 and Delphes; see docs/simulate.md."""
+
+import json
+import math
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import click
+from convert import EVENTS_PER_SEED_LIMIT, convert, read_delphes, write
+from generate import PROCESSES, Sample, find_delphes, generate
+from tqdm import tqdm
+
+from monster_hep.atomic import atomic_path
+
+GEV = click.FloatRange(min=0)
+MAX_SEED = 900_000_000  # Pythia's limit; it would treat every larger seed as this one
+
+
+def seed_path(output: Path, seed: int) -> Path:
+    return output / f"seed_{seed}.root"
+
+
+def claim_folder(output: Path, sample: Sample) -> None:
+    """Record the settings, so that a rerun cannot mix two samples in one folder."""
+    record = output / "settings.json"
+    if not record.exists():
+        with atomic_path(record) as partial_record:
+            partial_record.write_text(json.dumps(asdict(sample), indent=2) + "\n")
+    elif (recorded := json.loads(record.read_text())) != asdict(sample):
+        raise click.ClickException(
+            f"{output} holds a sample with other settings ({recorded}). "
+            "Repeat those to continue it, or choose another folder."
+        )
+
+
+def simulate_seed(delphes: Path, sample: Sample, output: Path, seed: int) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        events = read_delphes(generate(delphes, sample, seed, Path(scratch)))
+    write(convert(events, seed, has_tops=sample.has_tops), seed_path(output, seed))
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("output", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--process", type=click.Choice(list(PROCESSES)), default="ttbar")
+@click.option(
+    "--events",
+    type=click.IntRange(min=1),
+    required=True,
+    help="Events to generate, rounded up to whole seeds. About half have exactly one lepton.",
+)
+@click.option("--events-per-seed", type=click.IntRange(1, EVENTS_PER_SEED_LIMIT), default=2000)
+@click.option(
+    "--first-seed",
+    type=click.IntRange(1, MAX_SEED // 2),
+    default=10_000,
+    help="Seeds count up from here. Give each sample its own: they make the event numbers.",
+)
+@click.option("--top-mass", type=GEV, default=173.0, help="In GeV, like all that follow.")
+@click.option(
+    "--top-mass-spread",
+    type=GEV,
+    default=0.0,
+    help="Spread the top mass evenly over this much either way, one value a seed.",
+)
+@click.option("--min-pt", type=GEV, default=0.0, help="Least pT of the hard scattering.")
+@click.option("--zprime-mass", type=GEV, default=1500.0)
+@click.option("--workers", type=click.IntRange(min=1), default=1, help="Seeds to run at once.")
+def main(output: Path, events: int, first_seed: int, workers: int, **settings: object) -> None:
+    """Write one ROOT file a seed into the folder OUTPUT. A rerun makes only the missing ones."""
+    sample = Sample(**settings)
+    delphes = find_delphes()
+    claim_folder(output, sample)
+    seeds = range(first_seed, first_seed + math.ceil(events / sample.events_per_seed))
+    missing = [seed for seed in seeds if not seed_path(output, seed).exists()]
+    with ThreadPoolExecutor(workers) as pool:  # threads suffice: each waits on its own Delphes
+        finished = pool.map(partial(simulate_seed, delphes, sample, output), missing)
+        list(tqdm(finished, total=len(seeds), initial=len(seeds) - len(missing), unit="seed"))
+    click.echo(f"Seeds {seeds[0]} to {seeds[-1]} are in {output}")
+
+
+if __name__ == "__main__":
+    main()
