@@ -1,0 +1,1 @@
+"""Running the reconstruction over files."""

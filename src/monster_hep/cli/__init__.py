@@ -1,0 +1,30 @@
+"""The ``monster-hep`` command: options and printing only."""
+
+from typing import Any
+
+import click
+
+from monster_hep.cli import apply, inspect
+from monster_hep.errors import MonsterError
+
+
+class _Group(click.Group):
+    """Reports a fault of the user's input or machine as a message, not a traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # A pager that closes early is no fault, and click ends quietly.
+        except (MonsterError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="monster-hep")
+def main() -> None:
+    """Reconstruct the neutrino of events with one lepton."""
+
+
+main.add_command(inspect.command, "inspect")
+main.add_command(apply.command, "apply")

@@ -1,0 +1,1 @@
+"""Looking into a file before running on it."""

@@ -1,0 +1,1 @@
+"""Files in and out: layouts, the default selection, readers and writers."""

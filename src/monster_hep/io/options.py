@@ -1,0 +1,47 @@
+"""What to read from a file, shared by every command."""
+
+import os
+from dataclasses import dataclass
+
+from monster_hep.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """The choices that a file cannot make for itself.
+
+    Attributes:
+        layout: ``"nanoaod"``, ``"delphes"``, ``"nuflows"`` or the path of a TOML layout.
+            Left out, the built-in layout that fits the file.
+        tree: The ROOT tree or HDF5 group, if not the layout's.
+        btag: ``"BRANCH"`` for a 0/1 tag, ``"BRANCH:THRESHOLD"`` for a score above a threshold,
+            or a cut such as ``"BTag & 2"``. The jets' prefix (``Jet_``) may be left out.
+        met: The MET collection, such as ``"PuppiMET"``.
+        met_resolution: GeV per MET component, or a branch that holds it in the file's units.
+        truth: The true neutrino's collection, such as ``"GenNu"``; ``"auto"`` for the layout's
+            own truth; None to read none.
+        weight: The branch of event weights.
+        extras: Further per-jet or per-event branches, for a model that takes them.
+        min_jets: Select events with this many jets of pT > 25 GeV and abs(eta) < 2.5, at least
+            0.4 from the lepton.
+        min_btags: Select events in which this many of those jets are tagged.
+    """
+
+    layout: str | os.PathLike[str] | None = None
+    tree: str | None = None
+    btag: str | None = None
+    met: str | None = None
+    met_resolution: float | str | None = None
+    truth: str | None = None
+    weight: str | None = None
+    extras: tuple[str, ...] = ()
+    min_jets: int = 0
+    min_btags: int = 0
+
+    def __post_init__(self) -> None:
+        if min(self.min_jets, self.min_btags) < 0:
+            raise InputError("min_jets and min_btags count jets, so they cannot be negative")
+        if not isinstance(self.btag, str | None):
+            raise InputError("btag names a branch here, as in 'btagDeepFlavB:0.3'")
+        if isinstance(self.extras, str):
+            raise InputError(f"extras is a sequence of branch names: pass ({self.extras!r},)")

@@ -1,0 +1,203 @@
+"""Fitting a layout and the user's options to the branches that one file has."""
+
+import difflib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+from monster_hep.errors import InputError
+from monster_hep.io.cuts import Cut
+from monster_hep.io.layout import BUILT_IN, LEPTON_TABLES, Layout, Table, load_layout
+from monster_hep.io.options import ReadOptions
+
+_FLAT_NAMES = {
+    "met": Table({"pt": "{name}_pt", "phi": "{name}_phi"}),
+    "truth": Table({"pt": "{name}_pt", "eta": "{name}_eta", "phi": "{name}_phi"}),
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Exactly what to read and how to select, with every choice made and every branch present."""
+
+    tables: Mapping[str, Table]
+    units: float
+    cuts: tuple[Cut, ...]
+    met_resolution: float | str | None
+    weight: str | None
+    extras: Mapping[str, str]
+    min_jets: int
+    min_btags: int
+
+    @property
+    def branches(self) -> list[str]:
+        """The branches to read."""
+        names = [name for table in self.tables.values() for name in table.needs()]
+        names += [cut.branch for cut in self.cuts]
+        names += [name for name in (self.met_resolution, self.weight) if isinstance(name, str)]
+        return list(dict.fromkeys([*names, *self.extras.values()]))
+
+    def describe(self) -> str:
+        """The choices that change the physics, in one line."""
+        parts = [
+            f"b-tag: {self.tables['jets'].btag}",
+            f"MET: {', '.join(self.tables['met'].needs())}",
+        ]
+        if self.met_resolution is not None:
+            parts.append(f"MET resolution: {self.met_resolution}")
+        if self.min_jets or self.min_btags:
+            parts.append(f"at least {self.min_jets} jets, {self.min_btags} tagged")
+        return "; ".join(parts)
+
+
+def find_layout(available: Collection[str]) -> Layout:
+    """The built-in layout whose jets are among the branches."""
+    for layout in map(load_layout, BUILT_IN):
+        if layout.tables["jets"].branches["pt"] in available:
+            return layout
+    if is_physlite(available):
+        raise InputError(
+            "ATLAS PHYSLITE stores only the soft terms of MET: build the final MET, then call "
+            "NeutrinoReconstructor with units='MeV', or write an ntuple and give its --layout"
+        )
+    raise InputError(
+        f"the branches fit no built-in layout ({', '.join(BUILT_IN)}): pass --layout with a TOML "
+        "file, which 'monster-hep inspect' drafts"
+    )
+
+
+def is_physlite(available: Collection[str]) -> bool:
+    """Whether these are the branches of ATLAS PHYSLITE, which no layout can make usable."""
+    return any(name.startswith("MET_Core_") for name in available)
+
+
+def make_plan(layout: Layout, options: ReadOptions, available: Collection[str]) -> Plan:
+    """Resolve every name, or raise an error that lists the candidates."""
+    absent = {name for name in layout.optional if name not in available}
+    tables = {
+        key: _without(table, absent)
+        for key, table in layout.tables.items()
+        if key in (*LEPTON_TABLES, "ids")
+        and not absent & {table.branches.get("pt"), table.branches.get("px")}
+    }
+    if not tables.keys() & set(LEPTON_TABLES):
+        raise InputError(f"no leptons: found none of {', '.join(sorted(absent))}")
+    jets = _without(layout.tables["jets"], absent)
+    tables["jets"] = replace(jets, btag=_btag(jets, options.btag, available), leptonic_b=None)
+    tables["met"] = _met(layout, options.met, available)
+    if options.truth is not None:
+        tables |= truth_tables(layout, options.truth, available)
+    plan = Plan(
+        tables=tables,
+        units=layout.units,
+        cuts=tuple(cut for cut in layout.cuts if cut.branch not in absent),
+        met_resolution=options.met_resolution,
+        weight=options.weight,
+        extras={name: _jet_branch(jets, name, available) for name in options.extras},
+        min_jets=options.min_jets,
+        min_btags=options.min_btags,
+    )
+    for name in plan.branches:
+        if name not in available:
+            raise InputError(f"no branch {name!r}; the nearest are {nearest(name, available)}")
+    return plan
+
+
+def truth_tables(layout: Layout, name: str, available: Collection[str]) -> dict[str, Table]:
+    """Where the truth is: ``truth`` with the jets' ``label`` if there is one, or ``particles``."""
+    if name == "auto":
+        found = [_named(layout, "truth", each) for each in choices(layout, "truth", available)]
+        found += [table for key, table in layout.tables.items() if key == "truth"]
+    else:
+        found = [_named(layout, "truth", name)]
+    jets = layout.tables["jets"]
+    for table in found:
+        if _present(table, available):
+            if jets.leptonic_b is None or jets.leptonic_b.branch not in available:
+                return {"truth": table}
+            label = Table(jets.branches, leptonic_b=jets.leptonic_b)
+            return {"truth": table, "label": label}
+    if name == "auto" and "particles" in layout.tables:
+        absent = {name for name in layout.optional if name not in available}
+        particles = _without(layout.tables["particles"], absent)
+        if _present(particles, available):
+            return {"particles": particles}
+    if name == "auto":
+        raise InputError(
+            "no generator record or true neutrino: use simulation, and name the branches with "
+            "--truth NAME (NAME_pt, NAME_eta, NAME_phi) or in the layout's [truth]"
+        )
+    wanted = found[0].needs()
+    raise InputError(
+        f"no truth in {', '.join(wanted)}: try --truth auto; the nearest branches are "
+        f"{nearest(wanted[0], available)}"
+    )
+
+
+def choices(layout: Layout, key: str, available: Collection[str]) -> list[str]:
+    """The layout's names for ``met`` or ``truth`` that the file has."""
+    names = layout.tables.get(key, Table()).names
+    return [name for name in names if _present(_named(layout, key, name), available)]
+
+
+def taggers(jets: Table, available: Collection[str]) -> list[str]:
+    """The layout's b-taggers that the file has."""
+    return [name for name in jets.taggers if jets.prefix + name in available]
+
+
+def nearest(name: str, available: Collection[str]) -> str:
+    """The names most like a missing one, for an error message."""
+    return ", ".join(difflib.get_close_matches(name, available, n=8, cutoff=0)) or "none"
+
+
+def _btag(jets: Table, text: str | None, available: Collection[str]) -> Cut:
+    found = taggers(jets, available)
+    if text is not None:
+        cut = Cut.parse(text)
+    elif jets.btag is not None:
+        cut = jets.btag
+    elif len(found) == 1:
+        cut = Cut(found[0])  # Reading it fails, asking for a threshold, unless it holds 0 and 1.
+    else:
+        listed = ", ".join(found) or nearest(f"{jets.prefix}btag", available)
+        raise InputError(f"choose a b-tagger with --btag BRANCH[:THRESHOLD], from: {listed}")
+    branch = _jet_branch(jets, cut.branch, available)
+    if branch not in available and found:
+        raise InputError(f"no b-tag branch {cut.branch!r}; the taggers are {', '.join(found)}")
+    return replace(cut, branch=branch)
+
+
+def _met(layout: Layout, name: str | None, available: Collection[str]) -> Table:
+    table, found = layout.tables["met"], choices(layout, "met", available)
+    if name is None and not table.names:
+        return table
+    if name is None and len(found) > 1 and table.names[0] not in found:
+        raise InputError(f"choose the MET with --met NAME, from: {', '.join(found)}")
+    name = name or (found or table.names)[0]
+    table = _named(layout, "met", name)
+    if found and not _present(table, available):
+        raise InputError(f"no MET collection {name!r}; the choices are {', '.join(found)}")
+    return table
+
+
+def _named(layout: Layout, key: str, name: str) -> Table:
+    table = layout.tables.get(key, Table())
+    template = table if table.names else _FLAT_NAMES[key]
+    return Table({role: text.replace("{name}", name) for role, text in template.branches.items()})
+
+
+def _jet_branch(jets: Table, name: str, available: Collection[str]) -> str:
+    prefixed = jets.prefix + name
+    return prefixed if name not in available and prefixed in available else name
+
+
+def _present(table: Table, available: Collection[str]) -> bool:
+    return all(name in available for name in table.needs())
+
+
+def _without(table: Table, absent: Collection[str]) -> Table:
+    """The table less the quantities and cuts whose optional branches the file lacks."""
+    return replace(
+        table,
+        branches={role: name for role, name in table.branches.items() if name not in absent},
+        cuts=tuple(cut for cut in table.cuts if cut.branch not in absent),
+    )

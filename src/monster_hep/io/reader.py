@@ -1,0 +1,145 @@
+"""Streaming selected objects from files, a chunk at a time."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from monster_hep.columnar.columns import Array, Column
+from monster_hep.columnar.objects import Objects
+from monster_hep.errors import InputError
+from monster_hep.io.inputs import InputFile, Inputs, resolve_inputs
+from monster_hep.io.layout import Layout, load_layout
+from monster_hep.io.options import ReadOptions
+from monster_hep.io.plan import Plan, find_layout, make_plan
+from monster_hep.io.selection import read_ids, select
+from monster_hep.io.sources import Source, open_source
+
+__all__ = ["iterate_objects", "required_branches", "resolve_inputs"]
+
+CHUNK_SIZE = 100_000
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The objects of consecutive entries of a file, the first one's number, and the file's ids."""
+
+    objects: Objects
+    start: int
+    ids: dict[str, Array]
+
+
+def iterate_objects(
+    inputs: Inputs, options: ReadOptions | None = None, *, chunk_size: int = CHUNK_SIZE
+) -> Iterator[Objects]:
+    """Yield the objects of every entry of every file, in order and in GeV.
+
+    Args:
+        inputs: Paths, URLs, globs or coffea filesets.
+        options: The layout, tagger, truth and other choices.
+        chunk_size: The most entries in one chunk. A file without entries gives one empty chunk.
+
+    Yields:
+        A row per entry. The lepton is None where the event is not selected.
+    """
+    options = options or ReadOptions()
+    for file in resolve_inputs(inputs):
+        with open_planned(file, options) as (source, plan):
+            for chunk in read_chunks(source, plan, range(source.entries), chunk_size):
+                yield chunk.objects
+
+
+def required_branches(inputs: Inputs, read: ReadOptions | None = None) -> list[str]:
+    """The branches that the default selection reads, for a coffea fileset's ``preload``.
+
+    Args:
+        inputs: Paths, globs or a fileset. The first file of each dataset is opened.
+        read: The tagger, truth and other choices.
+    """
+    names: set[str] = set()
+    for file in {file.dataset: file for file in reversed(resolve_inputs(inputs))}.values():
+        with open_planned(file, read or ReadOptions()) as (source, plan):
+            counts = {f"n{name.partition('_')[0]}" for name in plan.branches}
+            names.update(plan.branches, counts & source.branches.keys())
+    return sorted(names)
+
+
+@contextmanager
+def open_file(file: InputFile, tree: str | None) -> Iterator[Source]:
+    """Open a file. An InputError inside the block gets the file's name."""
+    try:
+        with ExitStack() as stack:
+            with _reading():
+                source = open_source(file.path, tree, stack)
+            yield source
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error
+
+
+@contextmanager
+def open_with_layout(
+    file: InputFile, options: ReadOptions
+) -> Iterator[tuple[Source, Layout | None]]:
+    """Open the tree that the options, the fileset or the named layout ask for."""
+    layout = None if options.layout is None else load_layout(options.layout)
+    with open_file(file, options.tree or file.tree or (layout.tree if layout else None)) as source:
+        yield source, layout
+
+
+@contextmanager
+def open_planned(file: InputFile, options: ReadOptions) -> Iterator[tuple[Source, Plan]]:
+    """Open a file and settle what to read from it."""
+    with open_with_layout(file, options) as (source, layout):
+        yield source, make_plan(layout or find_layout(source.branches), options, source.branches)
+
+
+def read_chunks(source: Source, plan: Plan, entries: range, chunk_size: int) -> Iterator[Chunk]:
+    """Read and select a range of entries, decompressing each part of the file once."""
+    if chunk_size < 1:
+        raise InputError(f"chunk_size must be at least 1, not {chunk_size}")
+    names = plan.branches
+    position = entries.start
+    for span in split(entries, source.boundaries(names), chunk_size):
+        for columns in _pieces(source, names, span, chunk_size):
+            objects = select(plan, columns)
+            yield Chunk(objects, position, read_ids(plan, columns))
+            position += len(objects.lepton)
+
+
+def split(entries: range, boundaries: Sequence[int], size: int) -> Iterator[range]:
+    """Cut a range at boundaries into spans of at most ``size``, where they lie close enough."""
+    start = entries.start
+    while entries.stop - start > size:
+        beyond = bisect_left(boundaries, start + size + 1)
+        later = [edge for edge in boundaries[max(beyond - 1, 0) : beyond + 1] if edge > start]
+        if not later or later[0] >= entries.stop:
+            break
+        yield range(start, later[0])
+        start = later[0]
+    yield range(start, entries.stop)
+
+
+def _pieces(
+    source: Source, names: Sequence[str], span: range, size: int
+) -> Iterator[dict[str, Column]]:
+    with _reading():
+        for arrays in source.read(names, span.start, span.stop):
+            length = len(arrays[names[0]])
+            for start in range(0, max(length, 1), size):
+                yield {
+                    name: Column.of(name, array if length <= size else array[start : start + size])
+                    for name, array in arrays.items()
+                }
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except (InputError, ImportError, MemoryError):
+        raise
+    except Exception as error:  # Damaged bytes surface as any kind of error in the decoders.
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise InputError(
+            f"cannot be read ({reason}); is it a whole ROOT, .parquet or .h5 file?"
+        ) from error
