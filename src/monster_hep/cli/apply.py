@@ -6,8 +6,8 @@ import click
 
 from monster_hep.cli.options import event_options
 
-_POSITIVE = {"type": click.IntRange(min=1), "metavar": "N", "show_default": True}
-_ENTRY = {"type": click.IntRange(min=0), "metavar": "N"}
+_POSITIVE: dict[str, Any] = {"type": click.IntRange(min=1), "metavar": "N", "show_default": True}
+_ENTRY: dict[str, Any] = {"type": click.IntRange(min=0), "metavar": "N"}
 
 
 @click.command("apply")

@@ -9,6 +9,7 @@ import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 
+from monster_hep.columnar import buffers
 from monster_hep.errors import InputError
 
 Array = NDArray[Any]
@@ -25,17 +26,18 @@ class Column:
     @classmethod
     def of(cls, name: str, array: ak.Array) -> "Column":
         """Take an array's buffers. None becomes NaN or 0 for an event, and is dropped in a list."""
-        layout = ak.materialize(array).layout
-        if array.ndim == 1:
-            return cls(name, _numbers(name, array))
-        if array.ndim != 2:
-            raise InputError(f"{name} holds {array.type.content}, not numbers or lists of numbers")
-        if isinstance(layout, ak.contents.ListOffsetArray) and layout.content.is_numpy:
-            offsets = layout.offsets.data.astype(np.int64, copy=False)
-            return cls(name, layout.content.data[offsets[0] : offsets[-1]], offsets - offsets[0])
-        array = ak.drop_none(ak.fill_none(array, [], axis=0), axis=1)
-        counts = np.broadcast_to(ak.to_numpy(ak.num(array)), len(array))
-        return cls(name, _numbers(name, ak.flatten(array)), np.append(0, np.cumsum(counts)))
+        layout, rows = array.layout, slice(0, len(array))
+        if not buffers.is_list(layout):
+            values, present = buffers.numbers(layout, rows, name)
+            if present is not None:
+                values = scatter(values[present], np.flatnonzero(present), len(present))
+            return cls(name, values)
+        content, starts, counts, _ = buffers.list_bounds(layout, rows)
+        values, present = buffers.numbers(content, buffers.items(starts, counts, np), name)
+        offsets = np.append(0, counts.cumsum())
+        if present is None:
+            return cls(name, values, offsets)
+        return cls(name, values[present], np.append(0, present.cumsum())[offsets])
 
     def __len__(self) -> int:
         return len(self.values) if self.offsets is None else len(self.offsets) - 1
@@ -70,7 +72,7 @@ class Column:
 
 def scatter(values: Array, rows: Array, length: int) -> Array:
     """An array with ``values`` at ``rows``, and NaN or 0 elsewhere."""
-    result = np.full(length, _missing(values), values.dtype)
+    result = np.full(length, np.nan if values.dtype.kind == "f" else 0, values.dtype)
     result[rows] = values
     return result
 
@@ -89,14 +91,3 @@ def as_awkward(
     if valid is not None:
         layout = ak.contents.ByteMaskedArray(ak.index.Index8(valid.view(np.int8)), layout, True)
     return ak.Array(layout)
-
-
-def _numbers(name: str, array: ak.Array) -> Array:
-    values = ak.to_numpy(array)
-    if values.dtype.kind not in "biuf":
-        raise InputError(f"{name} holds {array.type.content}, not numbers")
-    return np.asarray(np.ma.filled(values, _missing(values)))
-
-
-def _missing(values: Array) -> float:
-    return np.nan if values.dtype.kind == "f" else 0

@@ -95,16 +95,12 @@ class GeneratorRecord:
 
 def nearest_jet(direction: Mapping[str, Array], jets: Mapping[str, Array], like: Column) -> Array:
     """The index of each event's jet nearest to ``direction``, or -1 if none is within 0.4."""
-    distance = delta_r(direction, jets, like.rows)
+    distance = np.hypot(
+        jets["eta"] - direction["eta"][like.rows],
+        delta_phi(jets["phi"], direction["phi"][like.rows]),
+    )
     near = np.flatnonzero((distance < _MATCH_RADIUS) & (jets["pt"] > 0))
     near = near[np.argsort(-distance[near], kind="stable")]  # The nearest is written last.
     index = np.full(len(like), -1)
     index[like.rows[near]] = near - like.lists[like.rows[near]]
     return index
-
-
-def delta_r(direction: Mapping[str, Array], jets: Mapping[str, Array], rows: Array) -> Array:
-    """The distance in eta and phi of each jet from its event's ``direction``."""
-    eta = jets["eta"] - direction["eta"][rows]
-    phi = delta_phi(jets["phi"], direction["phi"][rows])
-    return np.asarray(np.sqrt(eta * eta + phi * phi))

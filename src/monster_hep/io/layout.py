@@ -9,12 +9,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from monster_hep.batch import gev_per_unit
 from monster_hep.errors import InputError
 from monster_hep.io.cuts import Cut
 
 BUILT_IN = ("nanoaod", "delphes", "nuflows")
 LEPTON_TABLES = ("electron", "muon", "lepton")
-_GEV_PER_UNIT = {"gev": 1.0, "mev": 1e-3}
 
 
 @dataclass(frozen=True)
@@ -126,12 +126,6 @@ def _cuts(value: Any) -> tuple[Cut, ...]:
     return tuple(map(Cut.parse, _texts(value)))
 
 
-def _units(value: Any) -> float:
-    if _text(value).lower() not in _GEV_PER_UNIT:
-        raise InputError(f"expected 'GeV' or 'MeV', not {value!r}")
-    return _GEV_PER_UNIT[_text(value).lower()]
-
-
 def _table(*groups: str, **settings: Converter) -> Converter:
     """A table's converter. It needs one alternative, such as ``a b|c d``, of each group.
 
@@ -174,4 +168,10 @@ _TABLES = {
     "truth": _table(_MOMENTUM, names=_texts),
     "particles": _table("pt eta phi pdg_id status mother", "flags|"),
 }
-_TOP_LEVEL = {"tree": _text, "units": _units, "cuts": _cuts, "optional": _texts, **_TABLES}
+_TOP_LEVEL = {
+    "tree": _text,
+    "units": lambda value: gev_per_unit(_text(value)),
+    "cuts": _cuts,
+    "optional": _texts,
+    **_TABLES,
+}

@@ -6,21 +6,20 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
+from monster_hep.cleaning import JetCuts, passes_jet_cuts
 from monster_hep.columnar.columns import Array, Column, as_awkward, scatter
 from monster_hep.columnar.objects import Objects
-from monster_hep.columnar.truth import GeneratorRecord, delta_r, nearest_jet
+from monster_hep.columnar.truth import GeneratorRecord, nearest_jet
+from monster_hep.columnar.vectors import momentum_reader
 from monster_hep.io.cuts import Cut
 from monster_hep.io.layout import LEPTON_TABLES, Table
 from monster_hep.io.plan import Plan
-from monster_hep.kinematics import to_polar
 
 Columns = Mapping[str, Column]
 Fields = dict[str, Array]
 
 _ELECTRON, _MUON = 11, 13
 _ELECTRON_MASS, _MUON_MASS = 0.000511, 0.10566
-_JET_MIN_PT, _JET_MAX_ETA, _JET_MIN_DELTA_R = 25.0, 2.5, 0.4
-_HAS_UNITS = {"pt", "px", "py", "pz", "mass", "energy"}
 
 
 # A damaged event must cost that event only, and the reconstruction counts it.
@@ -42,8 +41,10 @@ def select(plan: Plan, columns: Columns) -> Objects:
     for cut in plan.cuts:
         selected &= cut.passes(columns[cut.branch].per_event())
     if plan.min_jets or plan.min_btags:
-        counted = (jets["pt"] > _JET_MIN_PT) & (np.abs(jets["eta"]) < _JET_MAX_ETA)
-        counted &= delta_r(lepton, jets, like.rows) > _JET_MIN_DELTA_R
+        momenta = [jets[name] for name in ("pt", "eta", "phi")]
+        counted = passes_jet_cuts(
+            momenta, lepton["eta"][like.rows], lepton["phi"][like.rows], JetCuts()
+        )
         for which, least in ((counted, plan.min_jets), (counted & btag, plan.min_btags)):
             selected &= np.bincount(like.rows[which], minlength=len(like)) >= least
 
@@ -72,6 +73,7 @@ def read_ids(plan: Plan, columns: Columns) -> Fields:
     return {role: columns[name].per_event() for role, name in branches.items()}
 
 
+@np.errstate(all="ignore")
 def read_truth(
     tables: Mapping[str, Table], columns: Columns, units: float
 ) -> tuple[ak.Array, Fields | None]:
@@ -93,7 +95,7 @@ def read_truth(
         }
     # Ntuples mark a missing neutrino with zeros or a negative number.
     valid = np.isfinite(list(neutrino.values())).all(axis=0) & (neutrino["pt"] > 0)
-    return as_awkward(neutrino | {"mass": np.zeros_like(neutrino["pt"])}, valid=valid), quark
+    return as_awkward(neutrino, valid=valid), quark
 
 
 def match_jet(quark: Fields, jets: Fields, like: Column) -> ak.Array:
@@ -126,7 +128,6 @@ def _leptons(key: str, plan: Plan, columns: Columns) -> tuple[Fields, Array]:
         if "mass" not in table.branches:  # Rounding swamps a lepton mass taken from its energy.
             mass = np.where(is_muon, np.float32(_MUON_MASS), np.float32(_ELECTRON_MASS))
             fields["mass"] = np.broadcast_to(mass, like.values.shape)
-    fields.setdefault("mass", np.zeros_like(fields["pt"]))
     # NaN passes, so that its event is counted as damaged rather than as having no lepton.
     outside = (fields["pt"] <= table.min_pt) | (np.abs(fields["eta"]) >= table.max_eta)
     kept = np.flatnonzero(~outside & _pass_all(table, columns))
@@ -159,24 +160,13 @@ def _single(table: Table, columns: Columns, units: float) -> Fields:
 
 
 def _polar(stored: Fields, units: float) -> Fields:
-    """Turn stored quantities into pt, eta, phi and mass in GeV, as far as they go."""
-    fields = dict(stored)
-    for role, values in stored.items():
-        if role in _HAS_UNITS and (units != 1 or values.dtype.kind != "f" or "px" in stored):
-            fields[role] = values.astype(np.float64) * units
-    if "pz" in fields:
-        momentum = to_polar(fields.pop("px"), fields.pop("py"), fields.pop("pz"))
-        fields |= dict(zip(("pt", "eta", "phi"), momentum, strict=True))
-        fields["eta"] = np.where(fields["pt"] == 0, 0, fields["eta"])  # Padding has no direction.
-    elif "px" in fields:
-        px, py = fields.pop("px"), fields.pop("py")
-        fields |= {"pt": np.hypot(px, py), "phi": np.arctan2(py, px)}
-    if "energy" in fields:
-        size = fields["pt"] * np.cosh(fields["eta"], dtype=np.float64)
-        energy = fields.pop("energy")
-        # Rounding leaves the squared mass of a light object slightly negative.
-        fields["mass"] = np.sqrt(np.maximum((energy - size) * (energy + size), 0))
-    return fields
+    """Turn stored quantities into pt and phi and, unless they are MET, eta and mass, in GeV."""
+    read = momentum_reader("particle" if stored.keys() & {"eta", "pz"} else "met", "layout", units)
+    record = as_awkward(stored).layout
+    values, _ = read(record, slice(0, len(record)))
+    names = ("pt", "phi") if len(values) == 2 else ("pt", "eta", "phi", "mass")
+    charge = {"charge": stored["charge"]} if "charge" in stored else {}
+    return dict(zip(names, values, strict=True)) | charge
 
 
 def _extra(column: Column, jets: Table, like: Column) -> Any:
