@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from monster_hep.cli import apply, inspect
+from monster_hep.cli import apply, inspect, export, train
 from monster_hep.errors import MonsterError
 
 
@@ -28,3 +28,5 @@ def main() -> None:
 
 main.add_command(inspect.command, "inspect")
 main.add_command(apply.command, "apply")
+main.add_command(train.command, "train")
+main.add_command(export.command, "export")

@@ -1,0 +1,4 @@
+"""All the torch mathematics.
+
+Events lie along the last axis of every tensor, so that each quantity is one contiguous array.
+"""

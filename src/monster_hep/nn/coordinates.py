@@ -1,0 +1,144 @@
+"""The coordinates that a mixture lives in, and their map to the neutrino's momentum."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple
+
+import torch
+from torch import Tensor
+
+from monster_hep.kinematics import W_MASS
+
+
+def cartesian(polar: Tensor) -> Tensor:
+    """Turn (pt, eta, phi) into (px, py, pz), along the first axis."""
+    pt, eta, phi = polar.unbind()
+    return torch.stack((phi.cos(), phi.sin(), eta.sinh())) * pt
+
+
+class Axis(NamedTuple):
+    """A physical quantity that is a rising function of one coordinate, so has closed forms."""
+
+    number: int
+    to_coordinate: Callable[[Tensor], tuple[Tensor, Tensor]]
+    """Returns the coordinate and its derivative."""
+    from_coordinate: Callable[[Tensor], Tensor]
+
+
+class Coordinates(ABC):
+    """An invertible map for each of N events, fixed by a context of shape (ROWS, N)."""
+
+    ROWS: ClassVar[int]
+    AXES: ClassVar[tuple[str, ...]]
+
+    @abstractmethod
+    def __init__(self, *context: Tensor) -> None:
+        self.context = context
+
+    @abstractmethod
+    def decode(self, y: Tensor) -> Tensor:
+        """Turn coordinates (3, ..., N) into (pt, eta, phi)."""
+
+    @abstractmethod
+    def encode(self, neutrino: Tensor) -> tuple[Tensor, Tensor]:
+        """Turn (pt, eta, phi) into coordinates y, and ln |dy / d(px, py, eta)|."""
+
+    @abstractmethod
+    def axis(self, quantity: str) -> Axis | None:
+        """Return the axis along which ``quantity`` runs, if there is one."""
+
+
+class Standardised(Coordinates):
+    """The paper's: px, py and eta, less their three means and over their three widths."""
+
+    ROWS = 6
+    AXES = ("px", "py", "eta")
+    _MAX_ETA = 12.0
+
+    def __init__(self, *context: Tensor) -> None:
+        super().__init__(*context)
+        self.mean, self.width = context[:3], context[3:]
+
+    def decode(self, y: Tensor) -> Tensor:
+        px, py, eta = (y[i] * self.width[i] + self.mean[i] for i in range(3))
+        eta = eta.clamp(-self._MAX_ETA, self._MAX_ETA)
+        return torch.stack(((px * px + py * py).sqrt(), eta, torch.atan2(py, px)))
+
+    def encode(self, neutrino: Tensor) -> tuple[Tensor, Tensor]:
+        px, py, _ = cartesian(neutrino)
+        y = [(x - self.mean[i]) / self.width[i] for i, x in enumerate((px, py, neutrino[1]))]
+        return torch.stack(y), -torch.stack(self.width).log().sum(0)
+
+    def axis(self, quantity: str) -> Axis | None:
+        if quantity not in self.AXES:
+            return None
+        number = self.AXES.index(quantity)
+        mean, width = self.mean[number], self.width[number]
+        return Axis(number, lambda x: ((x - mean) / width, 1 / width), lambda y: y * width + mean)
+
+
+class Shell(Coordinates):
+    """Coordinates in which the W mass shell is the plane u = 0.
+
+    The lepton's frame has the lepton, taken as massless, along x. There the neutrino has
+    k = E - px = m(l nu)^2 / (2 pT_l), so that (m, py, pz) fix it. The coordinates are
+    u = asinh(ln(m / mW) / WIDTH), (py - centre) / PY_UNIT and pz / PZ_UNIT.
+
+    The context is the lepton's pt, eta and phi, the signs that mirror y and z, and the centre.
+    A sign of 0 marks an event that is its own mirror image.
+    """
+
+    ROWS = 6
+    AXES = ("w_mass",)
+    WIDTH = 0.025
+    PY_UNIT = 25.0
+    PZ_UNIT = 50.0
+    # The momentum grows doubly exponentially in u, so the far tails of a draw are cut off.
+    _MAX_U = 5.0
+    _MAX_P = 3000.0
+
+    def __init__(self, *context: Tensor) -> None:
+        super().__init__(*context)
+        self.pt, self.eta, self.phi, self.sign_y, self.sign_z, self.centre = context
+
+    def one_sided(self) -> "Shell":
+        """Return an invertible copy, in which symmetric events are not mirrored."""
+        y, z = (sign + 1 - sign.abs() for sign in (self.sign_y, self.sign_z))
+        return Shell(self.pt, self.eta, self.phi, y, z, self.centre)
+
+    def _w_mass(self, u: Tensor) -> Tensor:
+        return W_MASS * (self.WIDTH * u.clamp(-self._MAX_U, self._MAX_U).sinh()).exp()
+
+    def _u(self, log_mass_ratio: Tensor) -> Tensor:
+        return (log_mass_ratio / self.WIDTH).asinh()
+
+    def decode(self, y: Tensor) -> Tensor:
+        return self.momentum(self._w_mass(y[0]), y[1], y[2])
+
+    def momentum(self, w_mass: Tensor | float, y1: Tensor, y2: Tensor) -> Tensor:
+        """Return (pt, eta, phi) from the W mass and the last two coordinates."""
+        k = (0.5 * w_mass * w_mass) / self.pt
+        py = (y1 * self.PY_UNIT + self.centre).clamp(-self._MAX_P, self._MAX_P) * self.sign_y
+        pz = (y2 * self.PZ_UNIT).clamp(-self._MAX_P, self._MAX_P) * self.sign_z
+        across = py * py
+        px = 0.5 * ((across + pz * pz) / k - k)
+        pt = (px * px + across + 1e-12).sqrt()
+        phi = torch.atan2(py, px) + self.phi
+        phi = phi - (phi * (0.5 / torch.pi)).round() * (2 * torch.pi)
+        return torch.stack((pt, (pz / pt).asinh() + self.eta, phi))
+
+    def encode(self, neutrino: Tensor) -> tuple[Tensor, Tensor]:
+        pt, deta, dphi = neutrino[0], neutrino[1] - self.eta, neutrino[2] - self.phi
+        mass2 = 4 * self.pt * pt * ((deta / 2).sinh().square() + (dphi / 2).sin().square())
+        u = self._u(0.5 * (mass2 / W_MASS**2 + 1e-12).log())
+        py, pz = pt * dphi.sin() * self.sign_y, pt * deta.sinh() * self.sign_z
+        y = torch.stack((u, (py - self.centre) / self.PY_UNIT, pz / self.PZ_UNIT))
+        return y, -(2 * self.WIDTH * self.PY_UNIT * self.PZ_UNIT * u.cosh()).log()
+
+    def axis(self, quantity: str) -> Axis | None:
+        def to_u(mass: Tensor) -> tuple[Tensor, Tensor]:
+            mass = mass.clamp(min=1e-9)
+            u = self._u((mass / W_MASS).log())
+            return u, 1 / (self.WIDTH * mass * u.cosh())
+
+        return Axis(0, to_u, self._w_mass) if quantity in self.AXES else None

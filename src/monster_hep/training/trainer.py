@@ -1,0 +1,201 @@
+"""The optimisation loop, the same for every network and device."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+import torch
+from torch import Tensor
+
+from monster_hep.cleaning import JetCuts
+from monster_hep.errors import InputError
+from monster_hep.kinematics import momentum_error
+from monster_hep.nn.base import Examples, Trainable
+from monster_hep.nn.devices import checked_device, record
+from monster_hep.statistics import weighted_quantile
+from monster_hep.training.augment import Augmenter, met_resolution
+from monster_hep.training.recipe import Recipe
+
+_BLOCK_EVENTS = {"cpu": 2**14, "cuda": 2**18}
+_VALIDATION_BATCH = {"cpu": 1024, "cuda": 2**15}
+_SCALE_SAMPLE = 50_000
+
+
+class Trainer:
+    """Fits one network, an epoch at a time, and keeps its best weights.
+
+    Events are shuffled and varied a block at a time, and each step takes the block's next batch
+    by a counter that lives on the device. On a GPU the step is therefore one CUDA graph and never
+    waits for the host. Small networks leave a GPU mostly idle, so several trainers can share one:
+    make them all first, since recording a graph needs a quiet device, then ``fit`` each in a
+    thread of its own.
+
+    Attributes:
+        history: The validation figures, "p68", "p95" and "loss", after each epoch.
+    """
+
+    def __init__(
+        self,
+        network: Trainable,
+        training: Examples,
+        validation: Examples,
+        recipe: Recipe,
+        *,
+        device: str = "cpu",
+        cuts: JetCuts | None = None,
+    ) -> None:
+        self.device, self.recipe = checked_device(device), recipe
+        self.network = network.to(self.device).train().requires_grad_()
+        self.training, self.validation = training.to(self.device), validation.to(self.device)
+        self.history: list[dict[str, float]] = []
+        events = len(training.weight)
+        self._batch_size = min(recipe.batch_size, events)
+        self._steps = events // self._batch_size
+        self._generator = torch.Generator(self.device).manual_seed(recipe.seed)
+        self._augment = None
+        if recipe.vary_met or recipe.harden:
+            resolution = met_resolution(training)
+            self._augment = Augmenter(resolution, recipe.harden, cuts or JetCuts(), self._generator)
+        order = torch.randperm(events, generator=self._generator, device=self.device)
+        network.standardise(self._varied(order[:_SCALE_SAMPLE]))
+        self._best = {name: value.clone() for name, value in network.state_dict().items()}
+
+        block_steps = min(self._steps, max(1, _BLOCK_EVENTS[self.device.type] // self._batch_size))
+        self._block = self._varied(order[: block_steps * self._batch_size])
+        self._rates = torch.zeros(block_steps, device=self.device)
+        self._cursor = torch.zeros(1, dtype=torch.long, device=self.device)
+        self._rate = torch.zeros((), device=self.device)
+        self._optimiser = self._new_optimiser()
+        self._stream = None
+        self._advance = self._step
+        if self.device.type == "cuda":
+            self._stream = torch.cuda.Stream(self.device)  # type: ignore[no-untyped-call]
+            self._advance = record(self._step, self.device).replay
+        else:
+            with torch.random.fork_rng(devices=[]):
+                self._step()
+        # Those steps, at a rate of zero, made the optimiser's state; now it starts afresh.
+        for value in self._optimiser_state().values():
+            value.zero_()
+        if self._stream is not None:
+            torch.cuda.synchronize(self.device)
+
+    def _new_optimiser(self) -> torch.optim.AdamW:
+        recipe, parameters = self.recipe, list(self.network.parameters())
+        groups = [
+            {"params": [p for p in parameters if p.ndim > 1], "weight_decay": recipe.weight_decay},
+            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        betas, capturable = (recipe.beta1, recipe.beta2), self.device.type == "cuda"
+        return torch.optim.AdamW(groups, self._rate, betas, fused=True, capturable=capturable)
+
+    def _varied(self, events: Tensor) -> Examples:
+        examples = self.training.select(events)
+        return examples if self._augment is None else self._augment(examples)
+
+    def _mean_loss(self, examples: Examples) -> Tensor:
+        loss, negative = self.network.loss(examples), examples.weight < 0
+        # An event of negative weight could otherwise lower the sum without bound.
+        ceiling = torch.where(negative, 0, loss.detach()).max()
+        return (torch.where(negative, loss.clamp(max=ceiling), loss) * examples.weight).mean()
+
+    def _step(self) -> None:
+        cursor = self._cursor % len(self._rates)
+        events = cursor * self._batch_size + torch.arange(self._batch_size, device=self.device)
+        self._rate.copy_(self._rates.index_select(0, cursor)[0])
+        self._optimiser.zero_grad()
+        with torch.enable_grad():
+            self._mean_loss(self._block.select(events)).backward()  # type: ignore[no-untyped-call]
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.clip, foreach=True)
+        self._optimiser.step()
+        self._cursor += 1
+
+    @contextmanager
+    def _seeded(self, epoch: int) -> Iterator[None]:
+        """Make an epoch depend on its number alone, so that a resumed run repeats it exactly."""
+        seed, gpus = (self.recipe.seed << 20) + epoch, [self.device.index] * bool(self._stream)
+        self._generator.manual_seed(2 * seed)
+        dropout = torch.cuda.default_generators[gpus[0]] if gpus else torch.default_generator
+        stream = torch.cuda.stream(self._stream) if gpus else nullcontext()
+        with stream, torch.random.fork_rng(devices=gpus):
+            dropout.manual_seed(2 * seed + 1)
+            yield
+
+    def train_epoch(self) -> None:
+        """Take one epoch's steps, without validation."""
+        epoch, total = len(self.history), self._steps * self.recipe.epochs
+        with self._seeded(epoch):
+            count = len(self.training.weight)
+            order = torch.randperm(count, generator=self._generator, device=self.device)
+            done = epoch * self._steps
+            for events in order[: self._steps * self._batch_size].split(len(self._block.weight)):
+                for buffer, values in zip(self._block, self._varied(events), strict=True):
+                    buffer[..., : len(events)] = values
+                steps = range(done, done + len(events) // self._batch_size)
+                rates = [self.recipe.learning_rate_at((step + 0.5) / total) for step in steps]
+                self._rates[: len(steps)] = torch.tensor(rates)
+                self._cursor.zero_()
+                for _ in steps:
+                    self._advance()
+                done = steps.stop
+
+    def validate(self) -> dict[str, float]:
+        """Return the network's figures on the validation events, as they were simulated."""
+        self.network.eval()
+        losses, points = [], []
+        size = _VALIDATION_BATCH[self.device.type]
+        with self._seeded(self.recipe.epochs), torch.no_grad():
+            for parts in zip(*(part.split(size, -1) for part in self.validation), strict=True):
+                examples = Examples(*parts)
+                losses.append(self._mean_loss(examples) * len(examples.weight))
+                points.append(self.network.point(examples.event, examples.jets))
+            loss = float(torch.stack(losses).sum() / self.validation.weight.sum())
+            point, truth, weight = (
+                x.cpu().double().numpy()
+                for x in (torch.cat(points, 1), self.validation.truth, self.validation.weight)
+            )
+        self.network.train()
+        error = momentum_error(point, truth)
+        p68, p95 = (float(weighted_quantile(error, q, weight)) for q in (0.68, 0.95))
+        return {"p68": p68, "p95": p95, "loss": loss}
+
+    def epochs(self) -> Iterator[dict[str, float]]:
+        """Run the epochs that are left, yielding each one's figures, and end on the best weights."""
+        while len(self.history) < self.recipe.epochs:
+            self.train_epoch()
+            figures = self.validate()
+            if not torch.tensor(figures["loss"]).isfinite():
+                raise InputError("training diverged: lower learning_rate, or check the weights")
+            self.history.append(figures)
+            if self.best is figures:
+                with self._seeded(0):
+                    for name, value in self.network.state_dict().items():
+                        self._best[name].copy_(value)
+                if self._stream is not None:
+                    self._stream.synchronize()
+            yield figures
+        self.network.load_state_dict(self._best)
+        self.network.eval()
+
+    def fit(self) -> dict[str, float]:
+        """Run all the epochs, and return the figures of the one that is kept."""
+        for _ in self.epochs():
+            pass
+        return self.best
+
+    @property
+    def best(self) -> dict[str, float]:
+        """The figures of the best epoch so far."""
+        return min(self.history, key=lambda figures: figures[self.recipe.keep_best])
+
+    def _optimiser_state(self) -> dict[str, Tensor]:
+        return {
+            f"optimiser/{name}/{moment}": value
+            for name, parameter in self.network.named_parameters()
+            for moment, value in self._optimiser.state[parameter].items()
+        }
+
+    def state(self) -> dict[str, Tensor]:
+        """The tensors that, with ``history``, make a checkpoint. Copy into them to resume."""
+        current = {f"network/{name}": value for name, value in self.network.state_dict().items()}
+        best = {f"best/{name}": value for name, value in self._best.items()}
+        return current | best | self._optimiser_state()
