@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from monster_hep.cli import apply, inspect, export, train
+from monster_hep.cli import apply, evaluate, inspect, export, train
 from monster_hep.errors import MonsterError
 
 
@@ -28,5 +28,6 @@ def main() -> None:
 
 main.add_command(inspect.command, "inspect")
 main.add_command(apply.command, "apply")
+main.add_command(evaluate.command, "evaluate")
 main.add_command(train.command, "train")
 main.add_command(export.command, "export")

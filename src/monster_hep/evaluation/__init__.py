@@ -1,0 +1,1 @@
+"""Validation of neutrino reconstructions against the truth: figures, plots and a report."""

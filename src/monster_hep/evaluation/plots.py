@@ -1,0 +1,196 @@
+"""A comparison's plots. No pyplot window is opened, and the style holds only while one is drawn."""
+
+import io
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import matplotlib.style
+import mplhep
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import NullLocator
+
+from monster_hep.evaluation.bootstrap import Array, Estimate
+from monster_hep.evaluation.comparison import (
+    AXES,
+    B_JET_EDGES,
+    CATEGORY_EDGES,
+    RESIDUAL_EDGES,
+    Comparison,
+)
+from monster_hep.evaluation.sample import BASELINE, ETA_GRID, TRUTH
+from monster_hep.evaluation.tables import LABELS, bin_labels
+
+PALETTE = ("#3f90da", "#bd1f01", "#ffa90e", "#832db6", "#2a9d6f", "#a96b59", "#e76300", "#92dadd")
+FIXED_COLOURS = {BASELINE: "#717581", TRUTH: "#000000"}
+STYLE = {
+    "font.size": 14,
+    "axes.labelsize": 15,
+    "axes.titlesize": 14,
+    "xtick.labelsize": 13,
+    "ytick.labelsize": 13,
+    "legend.fontsize": 14,
+    "axes.linewidth": 1.1,
+    "lines.linewidth": 1.8,
+    "lines.markersize": 5,
+    "errorbar.capsize": 0,
+    **{f"{axis}tick.major.size": 7 for axis in "xy"},
+    **{f"{axis}tick.minor.size": 3.5 for axis in "xy"},
+}
+CATEGORY_LABELS = {"jets": "Jets", "lepton_pt": r"Lepton $p_\mathrm{T}$ [GeV]", "met": "MET [GeV]"}
+
+
+def render(plot: Callable[..., Figure], *arguments: Any, dpi: int = 110) -> bytes:
+    """Draw ``plot(*arguments)`` in the house style and return it as PNG."""
+    image = io.BytesIO()
+    with matplotlib.style.context([mplhep.style.ROOT, STYLE]):
+        plot(*arguments).savefig(image, format="png", dpi=dpi)
+    return image.getvalue()
+
+
+def colours(names: Iterable[str]) -> dict[str, str]:
+    """A colour for each method; the baseline and the truth always keep theirs."""
+    names = list(names)
+    others = [name for name in names if name not in FIXED_COLOURS]
+    return {
+        name: FIXED_COLOURS.get(name) or PALETTE[others.index(name) % len(PALETTE)]
+        for name in names
+    }
+
+
+def panels(rows: int, columns: int, legend: Mapping[str, str]) -> tuple[Figure, Array]:
+    """A flat array of axes under one legend of names and colours."""
+    figure = Figure(figsize=(13, 0.5 + (4.4 if rows == 1 else 3.3 * rows)), layout="constrained")
+    handles = [Line2D([], [], color=colour, linewidth=3) for colour in legend.values()]
+    placeholders = ["name"] * len(legend)  # a legend would drop a name with a leading underscore
+    box = figure.legend(handles, placeholders, loc="outside upper center", ncols=4, frameon=False)
+    for text, name in zip(box.get_texts(), legend, strict=True):
+        text.set(text=name, parse_math=False)
+    return figure, figure.subplots(rows, columns, squeeze=False).ravel()
+
+
+def points(axes: Axes, x: Any, estimates: Sequence[Estimate], colour: str, scale: int = 1) -> None:
+    """Draw estimates with their error bars."""
+    values, errors = scale * np.array([(each.value, each.error) for each in estimates]).T
+    axes.errorbar(x, values, errors, color=colour, marker="o", elinewidth=1.2)
+
+
+def momentum_errors(comparison: Comparison) -> Figure:
+    """The distribution of |dp|, and the share of events below each value."""
+    colour = colours(comparison.predictions)
+    figure, (spectrum, cumulative) = panels(1, 2, colour)
+    spectrum(spectrum, comparison, "dp", colour)
+    histogram = comparison.histograms["dp"]
+    for name in colour:
+        share = np.cumsum(histogram[name, :].values()) / comparison.sample.weight.sum()
+        cumulative.plot(AXES["dp"].edges, [0, *100 * share], color=colour[name])
+    _mark_68(cumulative)
+    cumulative.set(xlabel=AXES["dp"].label, ylabel="Events below [%]", ylim=(0, 100))
+    cumulative.margins(x=0)
+    return figure
+
+
+def spectra(comparison: Comparison) -> Figure:
+    """The neutrino's pT, eta, phi and energy against the truth."""
+    colour = colours([*comparison.predictions, TRUTH])
+    figure, grid = panels(2, 2, colour)
+    for axes, key in zip(grid, ("pt", "eta", "phi", "energy"), strict=True):
+        spectrum(axes, comparison, key, colour)
+    return figure
+
+
+def masses(comparison: Comparison) -> Figure:
+    """The leptonic W and top mass."""
+    colour = colours([*comparison.predictions, TRUTH])
+    figure, (w, top) = panels(1, 2, colour)
+    w.set_yscale("log")
+    spectrum(w, comparison, "w_mass", colour)
+    spectrum(top, comparison, "top_mass", colour)
+    return figure
+
+
+def residuals(comparison: Comparison) -> Figure:
+    """Bias, resolution and RMSE in bins of the true eta, pT and energy."""
+    colour = colours(comparison.predictions)
+    figure, grid = panels(3, 3, colour)
+    titles = {"bias": "Bias", "resolution": "Resolution", "rmse": "RMSE"}
+    for row, (key, edges) in zip(grid.reshape(3, 3), RESIDUAL_EDGES.items(), strict=True):
+        centres = np.convolve(edges, [0.5, 0.5], "valid")
+        for axes, (statistic, title) in zip(row, titles.items(), strict=True):
+            for name in colour:
+                points(axes, centres, comparison.binned[name][key][statistic], colour[name])
+            unit = "" if key == "eta" else " [GeV]"
+            axes.set(xlabel=f"True {AXES[key].label}", ylabel=title + unit)
+        row[0].axhline(0, color="black", linewidth=0.8, linestyle="--")
+    return figure
+
+
+def coverage(comparison: Comparison) -> Figure:
+    """The coverage of dp68 and of each interval, in bins of jet count, lepton pT and MET."""
+    binned = {name: regions for name, regions in comparison.binned_coverage.items() if regions}
+    regions = [key for key in LABELS if any(key in each for each in binned.values())]
+    colour = colours(comparison.predictions)
+    figure, grid = panels(len(regions), 3, {name: colour[name] for name in binned})
+    figure.set_figheight(1.4 + 2.3 * len(regions))
+    for row, region in zip(grid.reshape(-1, 3), regions, strict=True):
+        for axes, (key, edges) in zip(row, CATEGORY_EDGES.items(), strict=True):
+            series = {name: each[region][key] for name, each in binned.items() if region in each}
+            _categories(axes, bin_labels(edges, counts=key == "jets"), series, colour)
+            _mark_68(axes)
+            low, high = axes.get_ylim()
+            axes.set_ylim(min(low, 58), max(high, 78))
+        row[0].set_ylabel(f"{LABELS[region][0]} [%]", loc="center", fontsize=13)
+    for axes, label in zip(grid[-3:], CATEGORY_LABELS.values(), strict=True):
+        axes.set_xlabel(label)
+    return figure
+
+
+def leptonic_b(comparison: Comparison) -> Figure:
+    """How often the leptonic b is right, by jet count."""
+    colour = colours(comparison.predictions)
+    figure, (axes,) = panels(1, 1, colour)
+    _categories(axes, bin_labels(B_JET_EDGES, counts=True), comparison.binned_b_accuracy, colour)
+    axes.set(xlabel="Jets", ylabel="Leptonic b right [%]")
+    return figure
+
+
+def posteriors(comparison: Comparison) -> Figure:
+    """The eta marginals of the first events, with each point estimate and the truth."""
+    colour = colours([*comparison.predictions, TRUTH])
+    figure, grid = panels(2, 3, colour)
+    for event, axes in enumerate(grid[: len(comparison.sample)]):
+        axes.axvline(comparison.sample.truth[event, 1], color=colour[TRUTH])
+        for name, prediction in comparison.predictions.items():
+            axes.axvline(prediction.neutrino[event, 1], color=colour[name], linestyle=":")
+            if prediction.eta_density is not None:
+                density = prediction.eta_density[event]
+                axes.plot(ETA_GRID, density, color=colour[name])
+                axes.fill_between(ETA_GRID, density, color=colour[name], alpha=0.12)
+        axes.set(xlabel=AXES["eta"].label, ylabel="Density", xlim=(-5, 5), ylim=(0, None))
+    return figure
+
+
+def spectrum(axes: Axes, comparison: Comparison, key: str, colour: Mapping[str, str]) -> None:
+    """Draw one quantity for each method in ``colour``; the truth is shaded."""
+    for name in colour:
+        fill = {"histtype": "fill", "alpha": 0.13} if name == TRUTH else {"linewidth": 1.8}
+        histogram = comparison.histograms[key][name, :]
+        mplhep.histplot(histogram, ax=axes, color=colour[name], yerr=False, flow="none", **fill)
+    axes.set(xlabel=AXES[key].label, ylabel="Events", xlim=AXES[key].edges[[0, -1]])
+
+
+def _categories(
+    axes: Axes, labels: list[str], series: Mapping[str, list[Estimate]], colour: Mapping[str, str]
+) -> None:
+    for index, (name, estimates) in enumerate(series.items()):
+        shift = 0.08 * (index - (len(series) - 1) / 2)
+        points(axes, np.arange(len(labels)) + shift, estimates, colour[name], scale=100)
+    axes.set_xticks(range(len(labels)), labels, fontsize=12)
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.set_xlim(-0.5, len(labels) - 0.5)
+
+
+def _mark_68(axes: Axes) -> None:
+    axes.axhline(68, color="black", linewidth=0.8, linestyle="--")

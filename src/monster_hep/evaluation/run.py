@@ -1,0 +1,170 @@
+"""``evaluate``: files and models in, an ``Evaluation`` out."""
+
+import json
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import hist
+from tqdm import tqdm
+
+from monster_hep.atomic import atomic_path
+from monster_hep.columnar.objects import Objects
+from monster_hep.errors import InputError
+from monster_hep.evaluation.bootstrap import Estimate
+from monster_hep.evaluation.collect import CHUNK_SIZE, collect, describe, take
+from monster_hep.evaluation.comparison import (
+    B_JET_EDGES,
+    CATEGORY_EDGES,
+    RESIDUAL_EDGES,
+    Comparison,
+)
+from monster_hep.evaluation.report import html_report
+from monster_hep.evaluation.sample import BASELINE, TRUTH
+from monster_hep.evaluation.tables import summary_tables
+from monster_hep.io.inputs import Inputs, resolve_inputs
+from monster_hep.io.options import ReadOptions
+from monster_hep.io.reader import iterate_objects
+from monster_hep.reconstructor import NeutrinoReconstructor
+
+Model = str | os.PathLike[str] | NeutrinoReconstructor
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The result of ``evaluate``. Printing it gives the tables.
+
+    Attributes:
+        comparison: Every figure, as ``Estimate`` objects with a ``value`` and an ``error``.
+        counts: The number of events left after each requirement.
+        facts: The files, options and model fingerprints.
+    """
+
+    comparison: Comparison
+    counts: dict[str, int]
+    facts: dict[str, str]
+
+    @property
+    def histograms(self) -> dict[str, hist.Hist]:
+        """Weighted spectra by quantity, each with a ``method`` axis that includes the truth."""
+        return self.comparison.histograms
+
+    def to_dict(self) -> dict[str, Any]:
+        """All figures and histograms as plain data; None stands for undefined or unbounded."""
+        comparison = self.comparison
+        figures = ("accuracy", "masses", "coverage", "b_accuracy")
+        binned = ("binned", "binned_coverage", "binned_b_accuracy")
+        content = {
+            "facts": self.facts,
+            "counts": self.counts,
+            **{name: getattr(comparison, name) for name in (*figures, *binned)},
+            "edges": dict(zip(binned, (RESIDUAL_EDGES, CATEGORY_EDGES, B_JET_EDGES), strict=True)),
+            "histograms": self.histograms,
+        }
+        return {key: _plain(value) for key, value in content.items()}
+
+    def write_json(self, path: str | os.PathLike[str]) -> None:
+        """Write ``to_dict()`` as JSON."""
+        _write(path, json.dumps(self.to_dict(), indent=1, allow_nan=False))
+
+    def write_html(self, path: str | os.PathLike[str]) -> None:
+        """Write the report, as one self-contained file."""
+        _write(path, html_report(self.comparison, {"Events": describe(self.counts), **self.facts}))
+
+    def __str__(self) -> str:
+        tables = summary_tables(self.comparison).values()
+        return "\n\n".join([f"Events: {describe(self.counts)}", *map(str, tables)])
+
+
+def evaluate(
+    inputs: Inputs | Objects,
+    *,
+    read: ReadOptions | None = None,
+    models: Model | Sequence[Model] | Mapping[str, Model] = ("default", "paper"),
+    progress: bool = False,
+) -> Evaluation:
+    """Compare models and the W-mass baseline with the truth, all on the same events.
+
+    Args:
+        inputs: Simulated files (paths, globs or filesets), or ``Objects`` with a truth.
+        read: How to read and select from files. Without a ``truth``, the layout's own is used.
+        models: Model names, model files or reconstructors; a mapping gives them labels.
+        progress: Whether to show a progress bar on a terminal.
+
+    Raises:
+        InputError: If the input has no truth, or no event passes the selection.
+    """
+    recos = _labelled(models)
+    facts = {"Version": f"monster_hep {version('monster-hep')}"}
+    chunks: Iterable[Objects]
+    if isinstance(inputs, Objects):
+        if read is not None:
+            raise InputError("read applies to files: leave it out, and select the objects yourself")
+        starts = range(0, len(inputs.lepton), CHUNK_SIZE)
+        chunks = (take(inputs, slice(start, start + CHUNK_SIZE)) for start in starts)
+    else:
+        read = read or ReadOptions()
+        files = resolve_inputs(inputs)
+        with_truth = replace(read, truth=read.truth or "auto")
+        chunks = iterate_objects(files, with_truth, chunk_size=CHUNK_SIZE)
+        facts["Files"] = "\n".join(map(str, files))
+        given = [f"{name} = {value}" for name, value in asdict(read).items() if value]
+        facts["Options"] = "\n".join(given) or "none"
+    for name, reco in recos.items():
+        facts[f"Model {name}"] = f"estimator {reco.estimator}, fingerprint {reco.fingerprint}"
+    with tqdm(chunks, "evaluate", unit=" chunks", disable=None if progress else True) as bar:
+        sample, predictions, counts = collect(bar, recos)
+    return Evaluation(Comparison(sample, predictions), counts, facts)
+
+
+def _labelled(
+    models: Model | Sequence[Model] | Mapping[str, Model],
+) -> dict[str, NeutrinoReconstructor]:
+    if isinstance(models, str | os.PathLike | NeutrinoReconstructor):
+        models = [models]
+    if isinstance(models, Mapping):
+        pairs = list(models.items())
+    else:
+        pairs = [
+            (model.estimator if isinstance(model, NeutrinoReconstructor) else str(model), model)
+            for model in models
+        ]
+    if not pairs:
+        raise InputError("models is empty: name at least one, such as 'default'")
+    recos = {}
+    for label, model in pairs:
+        if label in recos or label in (BASELINE, TRUTH):
+            raise InputError(f"two methods are labelled {label!r}: give each model its own label")
+        is_loaded = isinstance(model, NeutrinoReconstructor)
+        recos[label] = model if is_loaded else NeutrinoReconstructor(model)
+    return recos
+
+
+def _plain(value: Any) -> Any:
+    match value:
+        case Estimate():
+            return _plain({"value": value.value, "error": value.error})
+        case hist.Hist():
+            methods, axis = value.axes
+            bins = {name: value[name, :].view() for name in methods}
+            return {
+                "edges": axis.edges.tolist(),
+                "values": {name: view.value.tolist() for name, view in bins.items()},
+                "variances": {name: view.variance.tolist() for name, view in bins.items()},
+            }
+        case dict():
+            return {key: _plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_plain(item) for item in value]
+        case float() if not math.isfinite(value):
+            return None
+    return value
+
+
+def _write(path: str | os.PathLike[str], text: str) -> None:
+    with atomic_path(Path(path)) as partial:
+        partial.write_text(text, encoding="utf-8")
