@@ -1,6 +1,7 @@
 """A comparison's plots. No pyplot window is opened, and the style holds only while one is drawn."""
 
 import io
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -35,7 +36,8 @@ STYLE = {
     "axes.linewidth": 1.1,
     "lines.linewidth": 1.8,
     "lines.markersize": 5,
-    "errorbar.capsize": 0,
+    "figure.constrained_layout.wspace": 0.05,
+    "figure.constrained_layout.hspace": 0.04,
     **{f"{axis}tick.major.size": 7 for axis in "xy"},
     **{f"{axis}tick.minor.size": 3.5 for axis in "xy"},
 }
@@ -73,15 +75,15 @@ def panels(rows: int, columns: int, legend: Mapping[str, str]) -> tuple[Figure, 
 
 def points(axes: Axes, x: Any, estimates: Sequence[Estimate], colour: str, scale: int = 1) -> None:
     """Draw estimates with their error bars."""
-    values, errors = scale * np.array([(each.value, each.error) for each in estimates]).T
+    values, errors = scale * np.reshape([(e.value, e.error) for e in estimates], (-1, 2)).T
     axes.errorbar(x, values, errors, color=colour, marker="o", elinewidth=1.2)
 
 
 def momentum_errors(comparison: Comparison) -> Figure:
     """The distribution of |dp|, and the share of events below each value."""
     colour = colours(comparison.predictions)
-    figure, (spectrum, cumulative) = panels(1, 2, colour)
-    spectrum(spectrum, comparison, "dp", colour)
+    figure, (left, cumulative) = panels(1, 2, colour)
+    spectrum(left, comparison, "dp", colour)
     histogram = comparison.histograms["dp"]
     for name in colour:
         share = np.cumsum(histogram[name, :].values()) / comparison.sample.weight.sum()
@@ -184,12 +186,13 @@ def spectrum(axes: Axes, comparison: Comparison, key: str, colour: Mapping[str, 
 def _categories(
     axes: Axes, labels: list[str], series: Mapping[str, list[Estimate]], colour: Mapping[str, str]
 ) -> None:
+    filled = np.flatnonzero([math.isfinite(each.value) for each in next(iter(series.values()))])
     for index, (name, estimates) in enumerate(series.items()):
-        shift = 0.08 * (index - (len(series) - 1) / 2)
-        points(axes, np.arange(len(labels)) + shift, estimates, colour[name], scale=100)
-    axes.set_xticks(range(len(labels)), labels, fontsize=12)
+        x = np.arange(len(filled)) + 0.05 * (index - (len(series) - 1) / 2)
+        points(axes, x, [estimates[i] for i in filled], colour[name], scale=100)
+    axes.set_xticks(range(len(filled)), [labels[i] for i in filled], fontsize=12)
     axes.xaxis.set_minor_locator(NullLocator())
-    axes.set_xlim(-0.5, len(labels) - 0.5)
+    axes.margins(x=0.12)
 
 
 def _mark_68(axes: Axes) -> None:

@@ -1,0 +1,78 @@
+"""Networks that lack one of the default model's ideas, or have only one. Never shipped."""
+
+import torch
+from torch import Tensor
+
+from monster_hep.nn.base import Examples
+from monster_hep.nn.coordinates import Shell, cartesian
+from monster_hep.nn.default import DefaultNetwork
+from monster_hep.nn.features import Features
+
+
+def in_lepton_frame(examples: Examples) -> Examples:
+    """Rotate the lepton to phi = 0, and mirror so that its eta and MET's py are positive."""
+    event, jets, truth = examples.event.clone(), examples.jets.clone(), examples.truth.clone()
+    lepton_eta, lepton_phi = examples.event[1:3]
+    sign_y = torch.where((event[6] - lepton_phi).sin() < 0, -1, 1)
+    for phi in (event[2], event[6], jets[2], truth[2]):
+        phi.copy_((phi - lepton_phi) * sign_y)
+    for eta in (event[1], jets[1], truth[1]):
+        eta *= torch.where(lepton_eta < 0, -1, 1)
+    jets *= jets[0] > 0
+    return examples._replace(event=event, jets=jets, truth=truth)
+
+
+class WithoutPhysics(DefaultNetwork):
+    """Sees momenta, tags and counts in the lepton's frame, but no masses or W-mass solutions."""
+
+    def inputs(self, event: Tensor, jets: Tensor) -> Features:
+        full = super().inputs(event, jets)
+        shell, real = full.shell, full.real
+
+        def transverse(pt: Tensor, phi: Tensor) -> tuple[Tensor, Tensor]:
+            return pt * (phi - shell.phi).cos(), pt * (phi - shell.phi).sin() * shell.sign_y
+
+        pt, eta, phi, mass, tag = jets[:5]
+        scalars = (event[0].log(), event[1].abs(), event[7], event[7].sign(), real.sum(0))
+        per_event = torch.stack((*transverse(event[5], event[6]), *scalars, tag.sum(0)))
+        own = (*transverse(pt, phi), (eta - shell.eta) * shell.sign_z, pt.log1p(), mass, tag)
+        per_jet = torch.cat((torch.stack(own), per_event.unsqueeze(1).expand(-1, len(pt), -1)))
+        return full._replace(
+            event=_zero_padded(per_event, full.event),
+            jets=_zero_padded(per_jet, full.jets),
+            root=torch.zeros_like(full.root),
+        )
+
+
+def _zero_padded(rows: Tensor, like: Tensor) -> Tensor:
+    return torch.cat((rows, torch.zeros_like(like[len(rows) :])))
+
+
+class Cartesian(Shell):
+    """The lepton's frame with px, and not the W mass, as the first coordinate."""
+
+    PX_UNIT = 50.0
+
+    def one_sided(self) -> "Cartesian":
+        return Cartesian(*super().one_sided().context)
+
+    def encode(self, neutrino: Tensor) -> tuple[Tensor, Tensor]:
+        pt, eta, phi = neutrino[0], neutrino[1] - self.eta, neutrino[2] - self.phi
+        px, py, pz = cartesian(torch.stack((pt, eta, phi)))
+        y1 = (py * self.sign_y - self.centre) / self.PY_UNIT
+        y = torch.stack((px / self.PX_UNIT, y1, pz * self.sign_z / self.PZ_UNIT))
+        return y, (pt * eta.cosh() / (self.PX_UNIT * self.PY_UNIT * self.PZ_UNIT)).log()
+
+    def decode(self, y: Tensor) -> Tensor:
+        px, py = y[0] * self.PX_UNIT, (y[1] * self.PY_UNIT + self.centre) * self.sign_y
+        pt = px.hypot(py) + 1e-6
+        eta = (y[2] * self.PZ_UNIT * self.sign_z / pt).asinh()
+        return torch.stack((pt, eta + self.eta, py.atan2(px) + self.phi))
+
+
+class WithoutShell(DefaultNetwork):
+    """Has its mixture in px, py and pz."""
+
+    def inputs(self, event: Tensor, jets: Tensor) -> Features:
+        full = super().inputs(event, jets)
+        return full._replace(shell=Cartesian(*full.shell.context))

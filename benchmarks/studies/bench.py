@@ -1,0 +1,164 @@
+"""What the measuring studies share: the events, the methods, and where results go."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import awkward as ak
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+
+import monster_hep as mh
+from benchmarks.nuflows import Draws, NuFlows
+from benchmarks.studies.results import Results
+from monster_hep.cleaning import JetCuts
+from monster_hep.columnar.adapter import Adapter, Needs
+from monster_hep.columnar.objects import Objects
+from monster_hep.errors import InputError
+from monster_hep.evaluation import plots
+from monster_hep.evaluation.collect import Events, take, usable_rows
+from monster_hep.evaluation.sample import Prediction, massless
+from monster_hep.evaluation.tables import Table
+from monster_hep.io.reader import iterate_objects
+from monster_hep.padding import pad_usable
+
+TIMING_SECONDS = 0.3
+
+
+@dataclass
+class Bench:
+    """The options of ``measure``, and everything that more than one study needs."""
+
+    test: Sequence[str]
+    output: Path
+    read: mh.ReadOptions
+    model: str
+    paper: str
+    trained: Path | None
+    public: Path | None
+    samples: Path | None
+    max_events: int | None
+    slow_events: int
+
+    def reco(self, estimator: str | None = None, **settings: Any) -> mh.NeutrinoReconstructor:
+        """The model under study."""
+        return mh.NeutrinoReconstructor(self.model, estimator=estimator, **settings)
+
+    def paper_reco(self, estimator: str | None = None, **settings: Any) -> mh.NeutrinoReconstructor:
+        """The paper's network."""
+        return mh.NeutrinoReconstructor(self.paper, estimator=estimator, **settings)
+
+    def folder(self, option: str) -> Path:
+        """The folder given as ``--trained``, ``--public`` or ``--samples``."""
+        if getattr(self, option) is None:
+            raise InputError(f"this study needs --{option}")
+        return getattr(self, option)
+
+    def load(self, inputs: Any, read: mh.ReadOptions) -> Events:
+        """The selected events of some files that have a true neutrino."""
+        chunks = iterate_objects(inputs, read)
+        joined = _join([take(chunk, usable_rows(chunk)[1]) for chunk in chunks])
+        return Events(take(joined, slice(self.max_events)))
+
+    def simulated(self, inputs: Any, **settings: Any) -> Events:
+        """Events from the simulated detector, whose MET resolution the model is told."""
+        return self.load(inputs, replace(self.read, **settings))
+
+    @cached_property
+    def events(self) -> Events:
+        """The test events with the paper's selection."""
+        return self.simulated(self.test, min_jets=4, min_btags=2)
+
+    @cached_property
+    def few_events(self) -> Events:
+        """The first of them, for studies that repeat a slow method."""
+        return Events(take(self.events.objects, slice(self.slow_events)))
+
+    @cached_property
+    def results(self) -> Results:
+        """What the training stage left."""
+        return Results(self.folder("trained"))
+
+    @cached_property
+    def flow(self) -> NuFlows:
+        """The nu-Flows checkpoint with the lowest validation P68."""
+        return self._best_flow(lambda figures: figures["p68"])
+
+    @cached_property
+    def sharpest_flow(self) -> NuFlows:
+        """The one with the highest validation log density."""
+        return self._best_flow(lambda figures: -figures["log_density"])
+
+    def _best_flow(self, cost: Callable[[dict[str, float]], float]) -> NuFlows:
+        saved = [(run, name) for run in self.results.group("nuflows") for name in run["figures"]]
+        run, checkpoint = min(saved, key=lambda pair: cost(pair[0]["figures"][pair[1]]))
+        return self.results.restore(NuFlows(), run, checkpoint)
+
+    @cached_property
+    def flow_draws(self) -> Draws:
+        """The draws of ``flow`` for every test event."""
+        return self.flow.draw(*tensors(self.events.objects))
+
+    def write(self, name: str, *tables: Table) -> None:
+        """Print tables, and save them as Markdown."""
+        print(*tables, sep="\n\n", end="\n\n")
+        self._path(f"{name}.md").write_text("\n".join(map(_markdown, tables)), encoding="utf-8")
+
+    def draw(self, name: str, plot: Callable[..., Figure], *arguments: Any) -> None:
+        """Save a plot."""
+        self._path(f"{name}.png").write_bytes(plots.render(plot, *arguments, dpi=80))
+
+    def _path(self, name: str) -> Path:
+        self.output.mkdir(parents=True, exist_ok=True)
+        return self.output / name
+
+
+def tensors(objects: Objects) -> tuple[torch.Tensor, torch.Tensor]:
+    """A network's event and jet inputs, cleaned as ``reco`` cleans them."""
+    _, event, jets, _ = pad_usable(Adapter(objects.arguments(), Needs(flavour=True)), JetCuts())
+    return torch.from_numpy(event), torch.from_numpy(jets)
+
+
+def from_tensor(neutrino: torch.Tensor) -> Prediction:
+    """The prediction for (pt, eta, phi) rows."""
+    return Prediction(massless(*neutrino.numpy()))
+
+
+def events_per_second(call: Callable[[Objects], Any], objects: Objects) -> float:
+    """The rate of repeated calls in CPU time, after one call to warm up."""
+    call(take(objects, slice(1)))
+    calls, start = 0, time.process_time()
+    while (elapsed := time.process_time() - start) < TIMING_SECONDS or not calls:
+        call(objects)
+        calls += 1
+    return calls * len(objects.lepton) / elapsed
+
+
+def reco_rate(reco: mh.NeutrinoReconstructor, objects: Objects) -> float:
+    """Events per second, awkward in to awkward out."""
+    return events_per_second(lambda some: reco(**some.arguments()), objects)
+
+
+def rounded(rate: float) -> str:
+    """A rate to two significant digits."""
+    return f"{float(f'{rate:.2g}'):,.0f}"
+
+
+def _join(chunks: list[Objects]) -> Objects:
+    def join(parts: list[Any]) -> Any:
+        if isinstance(parts[0], dict):
+            return {name: join([part[name] for part in parts]) for name in parts[0]}
+        return parts[0] if parts[0] is None or np.isscalar(parts[0]) else ak.concatenate(parts)
+
+    return Objects(**join([vars(chunk) for chunk in chunks]))
+
+
+def _markdown(table: Table) -> str:
+    header, *body = table.rows
+    rule = ["---", *["---:"] * (len(header) - 1)]
+    lines = [f"| {' | '.join(row)} |" for row in (header, rule, *body)]
+    return "\n".join([f"**{table.title}**", "", *lines, ""])

@@ -1,0 +1,127 @@
+"""The default model away from its training conditions: worse MET, other tags and other jets."""
+
+from dataclasses import replace
+
+import awkward as ak
+import numpy as np
+
+from benchmarks.studies import MET_RESOLUTION
+from benchmarks.studies.bench import Bench
+from monster_hep.columnar.objects import Objects
+from monster_hep.evaluation.bootstrap import Array
+from monster_hep.evaluation.collect import Events
+from monster_hep.evaluation.comparison import CATEGORY_EDGES, Comparison
+from monster_hep.evaluation.sample import BASELINE
+from monster_hep.evaluation.tables import Table, bin_labels, summary_tables
+
+EXTRA_SMEARING = (0.0, 15.0, (30.0**2 - MET_RESOLUTION**2) ** 0.5, 30.0)
+SOFT_JETS = 2
+
+
+def calibration(bench: Bench) -> None:
+    """The coverage of dp68 with extra MET smearing, told and untold."""
+    objects, reco = bench.events.objects, bench.reco()
+    noise = np.random.default_rng(0).normal(size=(2, len(objects.lepton)))
+    rows = [["MET resolution [GeV]", "Told", "P68 [GeV]", "Within dp68", "Furthest bin", "There"]]
+    for extra in EXTRA_SMEARING:
+        total = float(np.hypot(MET_RESOLUTION, extra))
+        for told in (total, None):
+            events = Events(replace(shift_met(objects, *extra * noise), met_resolution=told))
+            comparison = Comparison(events.sample, {"model": events.predict(reco)})
+            bins = {
+                f"{key} {label}": estimate
+                for key, estimates in comparison.binned_coverage["model"]["dp68"].items()
+                for label, estimate in zip(
+                    bin_labels(CATEGORY_EDGES[key], counts=key == "jets"), estimates, strict=True
+                )
+                if np.isfinite(estimate.value)
+            }
+            furthest = max(bins, key=lambda name, bins=bins: abs(bins[name].value - 0.68))
+            p68, inside = comparison.accuracy["model"]["p68"], comparison.coverage["model"]["dp68"]
+            cells = [f"{p68:.1f}", f"{inside:.1%}", furthest, f"{bins[furthest]:.1%}"]
+            rows.append([f"{total:.1f}", "yes" if told else "no", *cells])
+    bench.write("calibration", Table("dp68 with extra MET smearing", rows))
+
+
+def robustness(bench: Bench) -> None:
+    """The same events with other tag rates, jet thresholds, jet scales and extra soft jets."""
+    changes = _changed_detectors(bench.events)
+    rows = [accuracy_row(bench, name, Events(objects)) for name, objects in changes.items()]
+    bench.write("robustness", Table("Changed detectors", [ACCURACY_HEADER, *rows]))
+
+
+def jet_counts(bench: Bench) -> None:
+    """Accuracy and the leptonic b by jet count, with no requirement on jets or tags."""
+    events = bench.simulated(bench.test, min_jets=0, min_btags=0)
+    predictions = {"Default": events.predict(bench.reco()), BASELINE: events.baseline()}
+    comparison = Comparison(events.sample, predictions)
+    count, edges = events.sample.jet_count, CATEGORY_EDGES["jets"]
+    rows = [["Jets", "Events", "P68 [GeV]", "Baseline P68 [GeV]", "Within dp68"]]
+    inside = comparison.binned_coverage["Default"]["dp68"]["jets"]
+    for index, label in enumerate(bin_labels(edges, counts=True)):
+        where = (count >= edges[index]) & (count < edges[index + 1])
+        p68 = [
+            f"{comparison.bootstrap.quantile(dp, 0.68, where):.1f}" for dp in comparison.dp.values()
+        ]
+        rows.append([label, f"{where.sum():,}", *p68, f"{inside[index]:.1%}"])
+    leptonic_b = [t for key, t in summary_tables(comparison).items() if key == "leptonic_b"]
+    bench.write("jet_counts", Table("By jet count", rows), *leptonic_b)
+
+
+ACCURACY_HEADER = (
+    "",
+    "Events",
+    "Default P68 [GeV]",
+    "Paper P68 [GeV]",
+    "Baseline P68 [GeV]",
+    "Within dp68",
+)
+
+
+def accuracy_row(bench: Bench, label: str, events: Events) -> list[str]:
+    """One row under ``ACCURACY_HEADER``."""
+    predictions = {
+        "Default": events.predict(bench.reco()),
+        "Paper": events.predict(bench.paper_reco()),
+        BASELINE: events.baseline(),
+    }
+    comparison = Comparison(events.sample, predictions)
+    p68 = [f"{comparison.bootstrap.quantile(dp, 0.68):.1f}" for dp in comparison.dp.values()]
+    return [label, f"{len(events.sample):,}", *p68, f"{comparison.coverage['Default']['dp68']:.1%}"]
+
+
+def shift_met(objects: Objects, x: Array, y: Array) -> Objects:
+    """Add a transverse vector to MET."""
+    pt, phi = (np.asarray(objects.met[name]) for name in ("pt", "phi"))
+    x, y = pt * np.cos(phi) + x, pt * np.sin(phi) + y
+    return replace(objects, met=ak.zip({"pt": np.hypot(x, y), "phi": np.arctan2(y, x)}))
+
+
+def _changed_detectors(events: Events) -> dict[str, Objects]:
+    generator = np.random.default_rng(0)
+    jets, btag = events.sample.jets, events.sample.btag
+    pt, phi, chance = jets[..., 0], jets[..., 2], generator.random(btag.shape)
+
+    def with_jets(jets: Array = jets, btag: Array = btag) -> Objects:
+        columns = dict(zip(("pt", "eta", "phi", "mass"), np.moveaxis(jets, -1, 0), strict=True))
+        lists = ak.zip({name: ak.Array(column) for name, column in columns.items()})
+        return replace(events.objects, jets=lists, btag=ak.Array(btag), leptonic_b=None)
+
+    def scaled(factor: float) -> Objects:
+        recoil = [(1 - factor) * (pt * side(phi)).sum(axis=1) for side in (np.cos, np.sin)]
+        return shift_met(with_jets(jets * [factor, 1, 1, factor]), *recoil)
+
+    soft = generator.uniform([25, -2.5, -np.pi, 3], [40, 2.5, np.pi, 8], (len(jets), SOFT_JETS, 4))
+    return {
+        "As simulated": with_jets(),
+        "30% of the tags lost": with_jets(btag=btag & (chance > 0.3)),
+        "No tags": with_jets(btag=np.zeros_like(btag)),
+        "10% more mistags": with_jets(btag=btag | (chance < 0.1)),
+        "Jets above 30 GeV": with_jets(jets * (pt > 30)[..., None]),
+        "Jets above 40 GeV": with_jets(jets * (pt > 40)[..., None]),
+        "Jet scale -5%, MET follows": scaled(0.95),
+        "Jet scale +5%, MET follows": scaled(1.05),
+        "Two more jets of 25-40 GeV": with_jets(
+            np.concatenate([jets, soft], axis=1), np.pad(btag, ((0, 0), (0, SOFT_JETS)))
+        ),
+    }

@@ -1,0 +1,118 @@
+"""Every method on the test events: one table, the default model's leads, and the paper's plots."""
+
+from dataclasses import replace
+
+import awkward as ak
+import numpy as np
+import torch
+from torch import Tensor
+
+import monster_hep as mh
+from benchmarks.nuflows import DRAWS
+from benchmarks.studies.bench import (
+    Bench,
+    events_per_second,
+    from_tensor,
+    reco_rate,
+    rounded,
+    tensors,
+)
+from monster_hep.evaluation import plots
+from monster_hep.evaluation.collect import EXAMPLE_EVENTS, take
+from monster_hep.evaluation.comparison import Comparison
+from monster_hep.evaluation.sample import BASELINE, ETA_GRID, Prediction
+from monster_hep.evaluation.tables import Table, figure_table
+from monster_hep.nn.coordinates import cartesian
+
+DEFAULT = "Default, on_shell"
+PAPER = "Paper, component"
+FLOW = f"nu-Flows, best of {DRAWS}"
+PAPER_MEDIAN = "Paper, median of draws"
+FLOW_MEDIAN = "nu-Flows, median of draws"
+COLUMNS = ("p68", "p95", "rmse_pt", "rmse_eta", "rmse_energy", "log_density")
+MARGINAL_DRAWS = 1024
+
+
+def table(bench: Bench) -> None:
+    """Accuracy, log density and speed of every method, and the default model's leads."""
+    events, few = bench.events, bench.few_events.objects
+    predictions = {BASELINE: events.baseline(), **_flow_predictions(bench)}
+    rates = {
+        BASELINE: events_per_second(lambda o: mh.solve_w_mass(o.lepton, o.met), events.objects),
+        "nu-Flows, sample": events_per_second(lambda o: bench.flow.draw(*tensors(o), 1), few),
+        FLOW: events_per_second(lambda o: bench.flow.point(*tensors(o)), take(few, slice(512))),
+    }
+    recos = {
+        f"Paper, {estimator}": bench.paper_reco(estimator)
+        for estimator in ("sample", "empirical", "lbfgs", "component")
+    } | {f"Default, {name}": bench.reco(name) for name in ("unconstrained", "on_shell")}
+    for name, reco in recos.items():
+        predictions[name] = events.predict(reco)
+        rates[name] = reco_rate(reco, events.objects)
+    for name in (PAPER, DEFAULT):
+        predictions[name] = events.with_posterior(predictions[name], recos[name])
+    draws = recos[PAPER].posterior(**events.objects.arguments()).sample(DRAWS)
+    polar = np.stack([np.asarray(ak.to_numpy(draws[name])).T for name in ("pt", "eta", "phi")])
+    predictions[PAPER_MEDIAN] = from_tensor(geometric_median(torch.from_numpy(polar)))
+    flow_draws = bench.sharpest_flow.draw(*tensors(events.objects))
+    predictions[FLOW_MEDIAN] = from_tensor(geometric_median(flow_draws.neutrinos))
+
+    comparison = Comparison(events.sample, predictions)
+    shown = {
+        name: {key: figures[key] for key in COLUMNS if key in figures}
+        for name, figures in comparison.accuracy.items()
+    }
+    accuracy = figure_table(f"{len(events.sample):,} test events", shown)
+    speed = ["Events/s", *(rounded(rates[name]) if name in rates else "-" for name in shown)]
+    combined = Table(accuracy.title, [*accuracy.rows, speed]).transposed()
+    bench.write("table", combined, _leads(comparison, rates))
+
+    main = {name: predictions[name] for name in (DEFAULT, PAPER, FLOW, BASELINE)}
+    points = Comparison(events.sample, main)
+    for plot in (plots.momentum_errors, plots.spectra, plots.residuals, plots.posteriors):
+        bench.draw(plot.__name__, plot, points)
+    sampled = {name: each for name, each in predictions.items() if name.endswith("sample")}
+    bench.draw("sampled_spectra", plots.spectra, Comparison(events.sample, sampled))
+
+
+def geometric_median(neutrinos: Tensor) -> Tensor:
+    """The momentum closest on average to draws (3, draws, N), by Weiszfeld's iteration.
+
+    Neither paper uses it. It shows what a posterior can give when it is not asked for a mode.
+    """
+    momenta = cartesian(neutrinos)
+    centre = momenta.median(1).values
+    for _ in range(10):
+        weight = ((momenta - centre.unsqueeze(1)).square().sum(0) + 1).rsqrt()
+        centre = (weight * momenta).sum(1) / weight.sum(0)
+    px, py, pz = centre
+    return torch.stack((px.hypot(py), (pz / px.hypot(py)).asinh(), py.atan2(px)))
+
+
+def _flow_predictions(bench: Bench) -> dict[str, Prediction]:
+    objects = bench.events.objects
+    truth = torch.from_numpy(bench.events.sample.truth.T[:3]).float()
+    first = bench.flow.draw(*tensors(take(objects, slice(EXAMPLE_EVENTS))), MARGINAL_DRAWS)
+    edges = ETA_GRID[::4]
+    bin_of = np.minimum(np.arange(len(ETA_GRID)) // 4, len(edges) - 2)
+    counts = np.array([np.histogram(eta, edges)[0] for eta in first.neutrinos[1].T.numpy()])
+    mode = replace(
+        from_tensor(bench.flow_draws.best_of(DRAWS)),
+        log_density=bench.sharpest_flow.log_density(*tensors(objects), truth).numpy(),
+        eta_density=(counts / (MARGINAL_DRAWS * np.diff(edges)))[:, bin_of],
+    )
+    return {"nu-Flows, sample": from_tensor(bench.flow_draws.best_of(1)), FLOW: mode}
+
+
+def _leads(comparison: Comparison, rates: dict[str, float]) -> Table:
+    rows = [["", "P68 lower by", "P95 lower by", "Log density higher by", "Times as fast"]]
+    pairs = [(DEFAULT, other) for other in (BASELINE, FLOW, PAPER, FLOW_MEDIAN, PAPER_MEDIAN)]
+    for name, other in (*pairs, (PAPER, FLOW)):
+        ours, theirs = comparison.accuracy[name], comparison.accuracy[other]
+        cells = [f"{ours[k].apply(lambda a, b: 1 - a / b, theirs[k]):.1%}" for k in ("p68", "p95")]
+        density = "-"
+        if "log_density" in theirs:
+            density = f"{ours['log_density'].apply(np.subtract, theirs['log_density']):.3f}"
+        speed = f"{float(f'{rates[name] / rates[other]:.2g}'):,g}" if other in rates else "-"
+        rows.append([f"{name} over {other}", *cells, density, speed])
+    return Table("Leads, with errors from a paired bootstrap", rows)
