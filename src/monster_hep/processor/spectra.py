@@ -1,0 +1,106 @@
+"""The processor's histograms, filled from flat columns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import hist
+import numpy as np
+
+from monster_hep.columnar.columns import Array
+from monster_hep.kinematics import delta_phi, invariant_mass, momentum_error
+
+Vectors = tuple[Array, Array, Array, Array]
+
+METHODS = ("network", "baseline", "truth")
+
+# Bins, lower edge, upper edge and label.
+SPECTRA = {
+    "pt": (60, 0, 300, r"$p_T^\nu$ [GeV]"),
+    "eta": (50, -5, 5, r"$\eta^\nu$"),
+    "phi": (32, -np.pi, np.pi, r"$\phi^\nu$"),
+    "energy": (60, 0, 600, r"$E^\nu$ [GeV]"),
+    "pz": (60, -600, 600, r"$p_z^\nu$ [GeV]"),
+    "w_mass": (80, 0, 200, r"$m(\ell\nu)$ [GeV]"),
+}
+RESIDUALS = {
+    "pt": (60, -150, 150, r"$\Delta p_T^\nu$ [GeV]"),
+    "eta": (60, -3, 3, r"$\Delta\eta^\nu$"),
+    "phi": (64, -np.pi, np.pi, r"$\Delta\phi^\nu$"),
+    "energy": (60, -300, 300, r"$\Delta E^\nu$ [GeV]"),
+    "pz": (60, -300, 300, r"$\Delta p_z^\nu$ [GeV]"),
+}
+
+
+ERROR = (80, 0, 400, r"$|\Delta\vec{p}^{\,\nu}|$ [GeV]")
+
+
+def fill_histograms(
+    lepton: Vectors, neutrinos: Mapping[str, Vectors], weight: Array | None
+) -> dict[str, hist.Hist[Any]]:
+    """The spectra of each method, and its residuals in the events that have truth.
+
+    Args:
+        lepton: pt, eta, phi and mass of the reconstructed events.
+        neutrinos: The same by method. ``"truth"`` may be absent, or NaN in some events.
+        weight: One per event, or None.
+    """
+    histograms = {name: _book(name, METHODS, axis) for name, axis in SPECTRA.items()}
+    for name, axis in (RESIDUALS | {"p": ERROR}).items():
+        histograms[f"delta_{name}"] = _book(f"delta_{name}", METHODS[:2], axis)
+    quantities = {method: _quantities(lepton, each) for method, each in neutrinos.items()}
+    truth = quantities.pop("truth", None)
+    for method, values in quantities.items():
+        _fill(histograms, method, values, weight)
+    if truth is not None:
+        known = np.isfinite(truth["pt"])
+        rows = slice(None) if known.all() else np.flatnonzero(known)
+        weight = None if weight is None else weight[rows]
+        truth = {name: column[rows] for name, column in truth.items()}
+        _fill(histograms, "truth", truth, weight)
+        for method, values in quantities.items():
+            found = {name: values[name][rows] for name in RESIDUALS}
+            _fill(histograms, method, _residuals(found, truth), weight)
+    return histograms
+
+
+def _book(
+    name: str, methods: tuple[str, ...], axis: tuple[int, float, float, str]
+) -> hist.Hist[Any]:
+    bins, low, high, label = axis
+    return hist.Hist(
+        # Fixed categories keep the result independent of the order in which chunks merge.
+        hist.axis.StrCategory(methods, name="method", overflow=False),
+        hist.axis.Regular(bins, low, high, name=name, label=label),
+        storage=hist.storage.Weight(),
+    )
+
+
+def _fill(
+    histograms: Mapping[str, hist.Hist[Any]],
+    method: str,
+    values: Mapping[str, Array],
+    weight: Array | None,
+) -> None:
+    for name, column in values.items():
+        histograms[name].fill(method, column, weight=weight)
+
+
+def _quantities(lepton: Vectors, neutrino: Vectors) -> dict[str, Array]:
+    pt, eta, phi, _ = neutrino
+    return {
+        "pt": pt,
+        "eta": eta,
+        "phi": phi,
+        "energy": pt * np.cosh(eta),
+        "pz": pt * np.sinh(eta),
+        "w_mass": invariant_mass(lepton, neutrino),
+    }
+
+
+def _residuals(found: Mapping[str, Array], truth: Mapping[str, Array]) -> dict[str, Array]:
+    delta = {name: found[name] - truth[name] for name in RESIDUALS}
+    delta["phi"] = delta_phi(found["phi"], truth["phi"])
+    delta["p"] = momentum_error(
+        *((each["pt"], each["eta"], each["phi"]) for each in (found, truth))
+    )
+    return {f"delta_{name}": values for name, values in delta.items()}
