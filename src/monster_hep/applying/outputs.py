@@ -61,7 +61,7 @@ def _one_each(files: Sequence[InputFile], folder: Path, suffix: str) -> dict[Pat
         datasets.setdefault(file.dataset or "", []).append(file)
     outputs: dict[Path, list[InputFile]] = {}
     for dataset, members in datasets.items():
-        places = [PurePath("/", os.path.normpath(f"/{file}")) for file in members]
+        places = [PurePath(os.path.normpath(os.sep + str(file).lstrip(os.sep))) for file in members]
         common = os.path.commonpath([place.parent for place in places])
         # A dataset's name may be a path, as CMS's are; it must stay inside the folder.
         base = folder.joinpath(*(part for part in dataset.split("/") if part != ".."))

@@ -94,7 +94,8 @@ def apply(
         try:
             each = _prepare(path, files, read, reco, slice(entry_start, entry_stop), chunk_size)
             earlier = earlier_metadata(path)
-            if path != Path(output) and earlier and earlier.get("paths") != each.metadata["paths"]:
+            in_folder = path != Path(output).expanduser()
+            if in_folder and earlier and earlier.get("paths") != each.metadata["paths"]:
                 raise InputError(f"{path} was made from another file than {files[0]}: delete it")
         except InputError as error:
             failures.append(error)
@@ -174,8 +175,8 @@ def _write(output: _Output, chunks: Iterator[Rows], bar: Any) -> None:
                 counts.update(rows.counts)
                 bar.update(sum(rows.counts.values()))
             output.metadata["counts"] = dict(+counts)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), str(output.path)) from error
+    except OSError as error:  # The writers' own errors name no file, or only the hidden one.
+        raise OSError(f"cannot write {output.path}: {error.strerror or error}") from error
 
 
 def _combined(failures: Sequence[InputError], summary: Summary) -> InputError:

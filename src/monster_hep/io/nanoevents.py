@@ -8,6 +8,7 @@ from typing import Any
 
 import awkward as ak
 
+from monster_hep.columnar import lazy
 from monster_hep.columnar.columns import Column
 from monster_hep.columnar.objects import Objects
 from monster_hep.errors import InputError
@@ -109,6 +110,10 @@ def _truth_inputs(events: ak.Array) -> tuple[Layout, dict[str, Table], dict[str,
 
 
 def _compute(function: Callable[[Columns], ak.Array], arrays: Mapping[str, ak.Array]) -> ak.Array:
+    return lazy.call(partial(_on_columns, function), arrays, {})
+
+
+def _on_columns(function: Callable[[Columns], ak.Array], /, **arrays: ak.Array) -> ak.Array:
     return function({name: Column.of(name, array) for name, array in arrays.items()})
 
 

@@ -73,7 +73,7 @@ def open_file(file: InputFile, tree: str | None) -> Iterator[Source]:
                 source = open_source(file.path, tree, stack)
             yield source
     except InputError as error:
-        raise InputError(f"{file}: {error}") from error
+        raise InputError(f"{file}: {error}".replace(file.path, str(file))) from error
 
 
 @contextmanager

@@ -113,8 +113,8 @@ class _ParquetWriter:
         if self._file is None:
             writer = pyarrow.parquet.ParquetWriter(self._path, schema, use_dictionary=False)
             self._file = self._stack.enter_context(writer)
-        if len(table := pyarrow.table(dict(columns), schema)):
-            self._file.write_table(table)
+        # Even without rows: awkward cannot open a file that has no row group.
+        self._file.write_table(pyarrow.table(dict(columns), schema))
 
     def describe(self, text: str) -> None:
         self._file.add_key_value_metadata({_METADATA_KEY: text})
