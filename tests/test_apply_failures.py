@@ -99,7 +99,7 @@ def test_one_bad_file_of_many_costs_only_its_own_output(inputs, tmp_path, worker
     with_a_damaged_basket(inputs[1], tmp_path / "in" / "1.root")
     (tmp_path / "in" / "2.root").write_text("not ROOT")
     arguments = (tmp_path / "in" / "*.root", tmp_path / "out")
-    with pytest.raises(InputError, match=r"(?s)2\.root.*1\.root.*2 of 4 outputs are complete"):
+    with pytest.raises(InputError, match=r"(?s)1\.root.*2\.root.*2 of 4 outputs are complete"):
         mh.apply(*arguments, workers=workers, chunk_size=50)
     assert contents(tmp_path / "out").keys() == {"0.root", "3.root"}
 

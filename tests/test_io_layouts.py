@@ -196,6 +196,12 @@ def test_a_wrong_layout_names_its_fault(ntuple, tmp_path, old, new, message):
         run(ntuple, layout=layout_file(tmp_path, NTUPLE.replace(old, new)))
 
 
+def test_an_edited_layout_remakes_the_output(ntuple, tmp_path):
+    first = run(ntuple, layout=layout_file(tmp_path, NTUPLE))
+    second = run(ntuple, layout=layout_file(tmp_path, NTUPLE.replace("= 15", "= 40")))
+    assert 0 < second["Neutrino_valid"].sum() < first["Neutrino_valid"].sum()
+
+
 def test_utf16_is_refused_clearly(ntuple, tmp_path):
     with pytest.raises(InputError, match="save it as UTF-8"):
         run(ntuple, layout=layout_file(tmp_path, NTUPLE, "utf-16"))

@@ -35,8 +35,11 @@ def assign_outputs(
     return outputs
 
 
-def earlier_metadata(path: Path) -> dict[str, Any]:
-    """What an output that is already there says of itself. Another's data is never replaced."""
+def earlier_metadata(path: Path, paths: str | None) -> dict[str, Any]:
+    """What an output that is already there says of itself. Another's data is never replaced.
+
+    Where we chose its name, ``paths`` is the digest of the input that it must have come from.
+    """
     try:
         metadata = read_metadata(path)
     except Exception:  # Absent, or damaged in any of the ways that the decoders report.
@@ -44,6 +47,10 @@ def earlier_metadata(path: Path) -> dict[str, Any]:
     if not metadata:
         raise InputError(
             f"{path} was not written by monster-hep: delete it or choose another output"
+        )
+    if paths is not None and metadata.get("paths") != paths:
+        raise InputError(
+            f"{path} was made from another file of that name: delete it or choose another folder"
         )
     return metadata
 

@@ -3,13 +3,13 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import fsspec
 from tqdm import tqdm
 
 from monster_hep.applying.outputs import assign_outputs, digest, earlier_metadata
@@ -19,31 +19,22 @@ from monster_hep.applying.workers import start_workers
 from monster_hep.atomic import remove_partials
 from monster_hep.errors import InputError
 from monster_hep.io.inputs import InputFile, Inputs, resolve_inputs
+from monster_hep.io.layout import load_layout
 from monster_hep.io.options import ReadOptions
-from monster_hep.io.reader import CHUNK_SIZE, open_planned, split
+from monster_hep.io.reader import CHUNK_SIZE, stamp
 from monster_hep.io.writer import open_writer
 from monster_hep.reconstructor import NeutrinoReconstructor
 
-# Enough tasks to keep every worker busy to the end, each small enough to send back whole.
-_TASKS_PER_WORKER = 4
-_MAX_CHUNKS_PER_TASK = 3
+_BAR = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Output:
     """One output file, with a task for each of its inputs."""
 
     path: Path
-    tasks: list[Task] = field(default_factory=list)
-    boundaries: list[Sequence[int]] = field(default_factory=list)
-    metadata: dict[str, Any] = field(default_factory=dict)
-
-    def split_tasks(self, size: int) -> list[Task]:
-        return [
-            replace(task, entries=entries)
-            for task, boundaries in zip(self.tasks, self.boundaries, strict=True)
-            for entries in split(task.entries, boundaries, size)
-        ]
+    tasks: list[Task]
+    metadata: dict[str, Any]
 
 
 def apply(
@@ -76,7 +67,7 @@ def apply(
         entry_stop: The entry of each input to stop before.
         chunk_size: The number of entries reconstructed at once.
         file_format: ``"root"`` (the default) or ``"parquet"``, for the files of a folder.
-        progress: Show a progress bar on a terminal.
+        progress: Show a progress bar, if there is a terminal.
 
     Raises:
         InputError: An input cannot be used. The outputs of the other inputs are still written.
@@ -88,93 +79,77 @@ def apply(
     reco = reco or NeutrinoReconstructor()
     extras = (*reco.info.jet_extras, *reco.info.event_extras)
     read = replace(read or ReadOptions(), extras=extras, truth=None, weight=None)
+    if read.layout is not None:
+        read = replace(read, layout=load_layout(read.layout))
+    new_task = partial(
+        Task, entries=slice(entry_start, entry_stop), read=read, reco=reco, chunk_size=chunk_size
+    )
+    settings = [asdict(read), entry_start, entry_stop]
 
     summary, failures, pending = Summary(reco.fingerprint), [], []
     for path, files in assign_outputs(resolve_inputs(inputs), output, file_format).items():
         try:
-            each = _prepare(path, files, read, reco, slice(entry_start, entry_stop), chunk_size)
-            earlier = earlier_metadata(path)
+            stamps = [stamp(file) for file in files]
+            metadata = _describe(files, reco, [stamps, settings])
             in_folder = path != Path(output).expanduser()
-            if in_folder and earlier and earlier.get("paths") != each.metadata["paths"]:
-                raise InputError(f"{path} was made from another file than {files[0]}: delete it")
+            earlier = earlier_metadata(path, metadata["paths"] if in_folder else None)
         except InputError as error:
             failures.append(error)
             continue
-        if earlier.get("identity") == each.metadata["identity"]:
+        if earlier.get("identity") == metadata["identity"]:
             summary.add(path, earlier, reused=True)
         else:
-            pending.append(each)
+            sizes = (found["size"] or 1 for found in stamps)
+            pending.append(_Output(path, list(map(new_task, files, sizes)), metadata))
 
-    total = sum(len(task.entries) for each in pending for task in each.tasks)
+    tasks = [task for each in pending for task in each.tasks]
+    total = sum(task.size for task in tasks)
     with (
         start_workers(workers, scheduler, uses_gpu=reco.device != "cpu") as pool,
-        tqdm(
-            total=total, unit=" events", unit_scale=True, disable=None if progress else True
-        ) as bar,
+        tqdm(total=total, bar_format=_BAR, disable=None if progress and tasks else True) as bar,
     ):
-        share = total // (pool.size * _TASKS_PER_WORKER)
-        size = min(max(share, chunk_size), chunk_size * _MAX_CHUNKS_PER_TASK)
-        tasks = [each.split_tasks(size) if pool.executor else each.tasks for each in pending]
-        results = pool.results(chain.from_iterable(tasks))
-        for each, its_tasks in zip(pending, tasks, strict=True):
-            its_results = islice(results, len(its_tasks))
+        results = pool.results(tasks)
+        for each in pending:
             try:
-                _write(each, chain.from_iterable(its_results), bar)
+                _write(each, chain.from_iterable(islice(results, len(each.tasks))), bar)
                 summary.add(each.path, each.metadata, reused=False)
             except InputError as error:
                 failures.append(error)
-                for _ in its_results:  # Pass over the rest, to reach the next output's.
-                    pass
     if failures:
         raise _combined(failures, summary) from failures[0]
     return summary
 
 
-def _prepare(
-    path: Path,
-    files: Sequence[InputFile],
-    read: ReadOptions,
-    reco: NeutrinoReconstructor,
-    entries: slice,
-    chunk_size: int,
-) -> _Output:
-    """Check the inputs of one output, and describe all that its content depends on."""
-    output = _Output(path)
-    sources = []
-    for file in files:
-        with open_planned(file, read) as (source, plan):
-            chosen = range(source.entries)[entries]
-            output.tasks.append(
-                Task(replace(file, tree=source.tree), plan, chosen, chunk_size, reco)
-            )
-            output.boundaries.append(source.boundaries(plan.branches))
-            system, location = fsspec.url_to_fs(file.path)
-            sources.append(
-                [system.info(location), source.tree, source.entries, chosen, asdict(plan)]
-            )
+def _describe(
+    files: Sequence[InputFile], reco: NeutrinoReconstructor, depends_on: Any
+) -> dict[str, Any]:
+    """An output's metadata, known without opening its inputs."""
     release = version("monster-hep")
-    output.metadata = {
+    trees = [file.tree for file in files]
+    return {
         "version": release,
         "fingerprint": reco.fingerprint,
         "estimator": reco.estimator,
-        "choices": sorted({task.plan.describe() for task in output.tasks}),
         "inputs": [Path(str(file)).name for file in files],
-        "paths": digest([os.path.realpath(str(file)) for file in files]),
-        "identity": digest([release, reco.fingerprint, sources]),
+        "paths": digest(
+            [str(file) if "://" in file.path else Path(file).resolve() for file in files]
+        ),
+        "identity": digest([release, reco.fingerprint, trees, depends_on]),
     }
-    return output
 
 
 def _write(output: _Output, chunks: Iterator[Rows], bar: Any) -> None:
     counts: Counter[str] = Counter()
+    choices = set()
     remove_partials(output.path)
     try:
         with open_writer(output.path, output.metadata) as writer:
             for rows in chunks:
                 writer.write(rows.columns)
                 counts.update(rows.counts)
-                bar.update(sum(rows.counts.values()))
-            output.metadata["counts"] = dict(+counts)
+                choices.add(rows.choices)
+                bar.update(rows.size)
+            output.metadata.update(counts=dict(+counts), choices=sorted(choices))
     except OSError as error:  # The writers' own errors name no file, or only the hidden one.
         raise OSError(f"cannot write {output.path}: {error.strerror or error}") from error
 

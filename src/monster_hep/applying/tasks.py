@@ -1,49 +1,74 @@
 """One range of one file, from branches to output columns: the unit of work of ``apply``."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from monster_hep.columnar.columns import Array
 from monster_hep.io.inputs import InputFile
+from monster_hep.io.options import ReadOptions
 from monster_hep.io.plan import Plan
-from monster_hep.io.reader import open_file, read_chunks
+from monster_hep.io.reader import open_planned, read_chunks, split
+from monster_hep.io.sources import Source
 from monster_hep.io.writer import output_columns
 from monster_hep.reconstructor import NeutrinoReconstructor
 from monster_hep.wmass import solve_w_mass_flat
 
+# A worker sends its rows back whole, and this many take about 60 MB.
+_MOST_ENTRIES = 1_000_000
+
 
 @dataclass(frozen=True)
 class Rows:
-    """The output of one chunk, and its events counted by what became of them."""
+    """The output of one chunk: its events counted by outcome, and its share of the task's size."""
 
     columns: dict[str, Array]
     counts: dict[str, int]
+    choices: str
+    size: int
 
 
 @dataclass(frozen=True)
 class Task:
-    """All that a worker needs, the model included."""
+    """All that a worker needs, the layout and the model included.
+
+    Opening a NanoAOD file costs as much as reconstructing several chunks, so a file is opened by
+    the task alone, which also finds out whether it is worth sharing among workers.
+    """
 
     file: InputFile
-    plan: Plan
-    entries: range
-    chunk_size: int
+    size: int
+    entries: slice
+    read: ReadOptions
     reco: NeutrinoReconstructor
+    chunk_size: int
+    is_share: bool = False
 
-    def stream(self) -> Iterator[Rows]:
-        """Reconstruct the entries a chunk at a time."""
-        with open_file(self.file, self.file.tree) as source:
-            for chunk in read_chunks(source, self.plan, self.entries, self.chunk_size):
-                objects = chunk.objects
-                neutrino = self.reco.flat(**objects.arguments())
-                baseline = solve_w_mass_flat(objects.lepton, objects.met)
-                ids = {"event": np.arange(len(objects.lepton)) + chunk.start, **chunk.ids}
-                if "lumi" in ids:
-                    ids["luminosityBlock"] = ids.pop("lumi")
-                yield Rows(output_columns(ids, neutrino, baseline), neutrino.counts())
+    def stream(self, parts: int | None = None) -> Iterator["Rows | Task"]:
+        """Yield the rows, chunk by chunk, or tasks for about ``parts`` shares of the entries."""
+        with open_planned(self.file, self.read) as (source, plan):
+            entries = range(source.entries)[self.entries]
+            spans = [entries]
+            if parts is not None and not self.is_share:
+                length = max(min(math.ceil(len(entries) / parts), _MOST_ENTRIES), self.chunk_size)
+                spans = list(split(entries, source.boundaries(plan.branches), length))
+            if len(spans) == 1:
+                yield from self._rows(source, plan, entries)
+                return
+            for span in spans:
+                size = self.size * len(span) // len(entries)
+                yield replace(self, size=size, entries=slice(span.start, span.stop), is_share=True)
 
-    def run(self) -> list[Rows]:
-        """Reconstruct all the entries, to be sent back from a worker."""
-        return list(self.stream())
+    def _rows(self, source: Source, plan: Plan, entries: range) -> Iterator[Rows]:
+        for chunk in read_chunks(source, plan, entries, self.chunk_size):
+            objects, length = chunk.objects, len(chunk.objects.lepton)
+            neutrino = self.reco.flat(**objects.arguments())
+            baseline = solve_w_mass_flat(objects.lepton, objects.met)
+            ids = {"event": np.arange(length) + chunk.start, **chunk.ids}
+            if "lumi" in ids:
+                ids["luminosityBlock"] = ids.pop("lumi")
+            size = self.size * length // len(entries) if entries else self.size
+            columns = output_columns(ids, neutrino, baseline)
+            yield Rows(columns, neutrino.counts(), plan.describe(), size)

@@ -1,17 +1,24 @@
 """Running tasks here, in local processes or on a Dask cluster, with their results in order."""
 
+import math
 import multiprocessing
 import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 
 from monster_hep.applying.tasks import Rows, Task
 from monster_hep.errors import InputError, MonsterError
+
+# The work left on one file, in order: tasks, and those of them that were submitted.
+_Queue = deque[Task | Future[list[Rows | Task]]]
+
+_interrupted = threading.Event()
 
 
 @dataclass(frozen=True)
@@ -21,19 +28,32 @@ class Workers:
     executor: Executor | None = None
     size: int = 1
 
-    def results(self, tasks: Iterable[Task]) -> Iterator[Iterator[Rows]]:
+    def results(self, tasks: Sequence[Task]) -> Iterator[Iterator[Rows]]:
         """Each task's rows. A task's error is raised by its own iterator, and ends no other."""
         if self.executor is None:
-            yield from map(Task.stream, tasks)
+            for task in tasks:
+                yield (rows for rows in task.stream() if isinstance(rows, Rows))
             return
-        # Only a few tasks run ahead of the writer, which keeps memory flat.
-        running: deque[Future[list[Rows]]] = deque()
-        for task in tasks:
-            running.append(self.executor.submit(task.run))
-            if len(running) > 2 * self.size:
-                yield _collect(running.popleft())
-        while running:
-            yield _collect(running.popleft())
+        queues = deque(_Queue([task]) for task in tasks)
+        while queues:
+            yield self._drain(self.executor, queues, len(tasks))
+            for unwanted in queues.popleft():
+                if isinstance(unwanted, Future):
+                    unwanted.cancel()
+
+    def _drain(self, executor: Executor, queues: deque[_Queue], files: int) -> Iterator[Rows]:
+        """The first queue's rows. Only a few tasks run ahead of them, which keeps memory flat."""
+        ahead = 2 * self.size
+        while queues[0]:
+            places = ((queue, index) for queue in queues for index in range(len(queue)))
+            for queue, index in islice(places, ahead):
+                if isinstance(task := queue[index], Task):
+                    queue[index] = executor.submit(_run, task, math.ceil(ahead / files))
+            first = queues[0].popleft()
+            assert isinstance(first, Future)
+            results = first.result()
+            queues[0].extendleft(each for each in reversed(results) if isinstance(each, Task))
+            yield from (each for each in results if isinstance(each, Rows))
 
 
 @contextmanager
@@ -62,13 +82,18 @@ def start_workers(count: int, scheduler: str | None, *, uses_gpu: bool) -> Itera
             pool.shutdown(cancel_futures=True)
 
 
-def _collect(future: Future[list[Rows]]) -> Iterator[Rows]:
-    yield from future.result()
+def _run(task: Task, parts: int) -> list[Rows | Task]:
+    results = []
+    for result in task.stream(parts):
+        if _interrupted.is_set():
+            raise KeyboardInterrupt
+        results.append(result)
+    return results
 
 
 def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and end with it even if it is killed."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    """On Ctrl-C give up quietly after the current chunk, and end if the parent is killed."""
+    signal.signal(signal.SIGINT, lambda *_: _interrupted.set())
     parent = multiprocessing.parent_process()
     assert parent is not None
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from monster_hep.cli import apply, evaluate, inspect, export, train
+from monster_hep.cli import apply, evaluate, export, inspect, train
 from monster_hep.errors import MonsterError
 
 

@@ -50,8 +50,10 @@ class Layout:
     optional: tuple[str, ...] = ()
 
 
-def load_layout(name: str | os.PathLike[str]) -> Layout:
+def load_layout(name: str | os.PathLike[str] | Layout) -> Layout:
     """A built-in layout by its name, or a user's by its path."""
+    if isinstance(name, Layout):
+        return name
     if str(name).lower() in BUILT_IN:
         return _built_in(str(name).lower())
     if not Path(name).is_file():

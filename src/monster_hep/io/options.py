@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 
 from monster_hep.errors import InputError
+from monster_hep.io.layout import Layout
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +28,7 @@ class ReadOptions:
         min_btags: Select events in which this many of those jets are tagged.
     """
 
-    layout: str | os.PathLike[str] | None = None
+    layout: str | os.PathLike[str] | Layout | None = None
     tree: str | None = None
     btag: str | None = None
     met: str | None = None

@@ -4,6 +4,9 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import Any
+
+import fsspec
 
 from monster_hep.columnar.columns import Array, Column
 from monster_hep.columnar.objects import Objects
@@ -64,25 +67,26 @@ def required_branches(inputs: Inputs, read: ReadOptions | None = None) -> list[s
     return sorted(names)
 
 
-@contextmanager
-def open_file(file: InputFile, tree: str | None) -> Iterator[Source]:
-    """Open a file. An InputError inside the block gets the file's name."""
-    try:
-        with ExitStack() as stack:
-            with _reading():
-                source = open_source(file.path, tree, stack)
-            yield source
-    except InputError as error:
-        raise InputError(f"{file}: {error}".replace(file.path, str(file))) from error
+def stamp(file: InputFile) -> dict[str, Any]:
+    """A file's size, times and whatever else its file system offers to tell that it changed."""
+    with _naming(file), _reading():
+        system, path = fsspec.url_to_fs(file.path)
+        return dict(system.info(path))
 
 
 @contextmanager
 def open_with_layout(
     file: InputFile, options: ReadOptions
 ) -> Iterator[tuple[Source, Layout | None]]:
-    """Open the tree that the options, the fileset or the named layout ask for."""
+    """Open the tree that the options, the fileset or the named layout ask for.
+
+    An InputError inside the block gets the file's name.
+    """
     layout = None if options.layout is None else load_layout(options.layout)
-    with open_file(file, options.tree or file.tree or (layout.tree if layout else None)) as source:
+    tree = options.tree or file.tree or (layout.tree if layout else None)
+    with _naming(file), ExitStack() as stack:
+        with _reading():
+            source = open_source(file.path, tree, stack)
         yield source, layout
 
 
@@ -130,6 +134,14 @@ def _pieces(
                     name: Column.of(name, array if length <= size else array[start : start + size])
                     for name, array in arrays.items()
                 }
+
+
+@contextmanager
+def _naming(file: InputFile) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{file}: {error}".replace(file.path, str(file))) from error
 
 
 @contextmanager
