@@ -116,4 +116,4 @@ def choice(bench: Bench) -> None:
                 f"{bootstrap.std(neutrino[:, 1]).apply(np.divide, true_width):.3f}",
             ]
         )
-    bench.write("estimators", Table("The default model's estimators", rows))
+    bench.write("choice", Table("The default model's estimators", rows))

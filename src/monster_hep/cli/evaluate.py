@@ -1,5 +1,6 @@
 """``monster-hep evaluate``."""
 
+import glob
 from pathlib import Path
 
 import click
@@ -48,7 +49,8 @@ def command(
     from monster_hep.reconstructor import NeutrinoReconstructor
 
     writers = {".html": Evaluation.write_html, ".json": Evaluation.write_json}
-    sources = [Path(name) for name in (*inputs, *models) if Path(name).exists()]
+    matches = [match for name in inputs for match in glob.glob(name, recursive=True)]  # noqa: PTH207
+    sources = [Path(name) for name in (*inputs, *matches, *models) if Path(name).exists()]
     for output in outputs:
         if output.suffix.lower() not in writers:
             raise InputError(f"{output} must end in .html (the report) or .json (the figures)")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import hist
 import numpy as np
@@ -44,6 +45,7 @@ AXES = {
     )
 }
 
+Histogram = Any  # a hist.Hist, whose own annotations cannot follow indexing
 Figures = dict[str, Estimate]
 Series = dict[str, list[Estimate]]
 
@@ -170,7 +172,7 @@ class Comparison:
         return result
 
     @cached_property
-    def histograms(self) -> dict[str, hist.Hist]:
+    def histograms(self) -> dict[str, Histogram]:
         """Weighted spectra by quantity, each with a ``method`` axis that includes the truth."""
         methods = hist.axis.StrCategory(list(self._with_truth), name="method")
         result = {key: hist.Hist(methods, axis, storage="weight") for key, axis in AXES.items()}

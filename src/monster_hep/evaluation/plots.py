@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import hist
 import matplotlib.style
 import mplhep
 import numpy as np
@@ -86,7 +87,7 @@ def momentum_errors(comparison: Comparison) -> Figure:
     spectrum(left, comparison, "dp", colour)
     histogram = comparison.histograms["dp"]
     for name in colour:
-        share = np.cumsum(histogram[name, :].values()) / comparison.sample.weight.sum()
+        share = np.cumsum(histogram[hist.loc(name), :].values()) / comparison.sample.weight.sum()
         cumulative.plot(AXES["dp"].edges, [0, *100 * share], color=colour[name])
     _mark_68(cumulative)
     cumulative.set(xlabel=AXES["dp"].label, ylabel="Events below [%]", ylim=(0, 100))
@@ -178,7 +179,7 @@ def spectrum(axes: Axes, comparison: Comparison, key: str, colour: Mapping[str, 
     """Draw one quantity for each method in ``colour``; the truth is shaded."""
     for name in colour:
         fill = {"histtype": "fill", "alpha": 0.13} if name == TRUTH else {"linewidth": 1.8}
-        histogram = comparison.histograms[key][name, :]
+        histogram = comparison.histograms[key][hist.loc(name), :]
         mplhep.histplot(histogram, ax=axes, color=colour[name], yerr=False, flow="none", **fill)
     axes.set(xlabel=AXES[key].label, ylabel="Events", xlim=AXES[key].edges[[0, -1]])
 

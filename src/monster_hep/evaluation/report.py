@@ -33,7 +33,7 @@ def html_report(comparison: Comparison, facts: Mapping[str, str]) -> str:
     ]
     source = resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8")
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
-    return template.render(
+    page: str = template.render(
         events=len(comparison.sample),
         cards=cards,
         tables=summary_tables(comparison),
@@ -41,3 +41,4 @@ def html_report(comparison: Comparison, facts: Mapping[str, str]) -> str:
         image=image,
         plots=plots,
     )
+    return page

@@ -9,11 +9,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import awkward as ak
 import hist
+import numpy as np
 from tqdm import tqdm
 
 from monster_hep.atomic import atomic_path
+from monster_hep.columnar.adapter import common_length
 from monster_hep.columnar.objects import Objects
+from monster_hep.columnar.vectors import as_layout
 from monster_hep.errors import InputError
 from monster_hep.evaluation.bootstrap import Estimate
 from monster_hep.evaluation.collect import CHUNK_SIZE, collect, describe, take
@@ -22,6 +26,7 @@ from monster_hep.evaluation.comparison import (
     CATEGORY_EDGES,
     RESIDUAL_EDGES,
     Comparison,
+    Histogram,
 )
 from monster_hep.evaluation.report import html_report
 from monster_hep.evaluation.sample import BASELINE, TRUTH
@@ -49,7 +54,7 @@ class Evaluation:
     facts: dict[str, str]
 
     @property
-    def histograms(self) -> dict[str, hist.Hist]:
+    def histograms(self) -> dict[str, Histogram]:
         """Weighted spectra by quantity, each with a ``method`` axis that includes the truth."""
         return self.comparison.histograms
 
@@ -91,7 +96,8 @@ def evaluate(
 
     Args:
         inputs: Simulated files (paths, globs or filesets), or ``Objects`` with a truth.
-        read: How to read and select from files. Without a ``truth``, the layout's own is used.
+        read: How to read and select from files. Without a ``truth``, the layout's own is used;
+            the extra inputs are those that the models take.
         models: Model names, model files or reconstructors; a mapping gives them labels.
         progress: Whether to show a progress bar on a terminal.
 
@@ -104,16 +110,22 @@ def evaluate(
     if isinstance(inputs, Objects):
         if read is not None:
             raise InputError("read applies to files: leave it out, and select the objects yourself")
+        given = (vars(inputs) | inputs.extras).items()
+        common_length(
+            {k: as_layout(x, k) for k, x in given if isinstance(x, ak.Array | np.ndarray)}
+        )
         starts = range(0, len(inputs.lepton), CHUNK_SIZE)
         chunks = (take(inputs, slice(start, start + CHUNK_SIZE)) for start in starts)
     else:
         read = read or ReadOptions()
         files = resolve_inputs(inputs)
-        with_truth = replace(read, truth=read.truth or "auto")
-        chunks = iterate_objects(files, with_truth, chunk_size=CHUNK_SIZE)
+        infos = [reco.info for reco in recos.values()]
+        extras = {name for info in infos for name in (*info.jet_extras, *info.event_extras)}
+        needed = replace(read, truth=read.truth or "auto", extras=tuple(sorted(extras)))
+        chunks = iterate_objects(files, needed, chunk_size=CHUNK_SIZE)
         facts["Files"] = "\n".join(map(str, files))
-        given = [f"{name} = {value}" for name, value in asdict(read).items() if value]
-        facts["Options"] = "\n".join(given) or "none"
+        options = [f"{name} = {value}" for name, value in asdict(read).items() if value]
+        facts["Options"] = "\n".join(options) or "none"
     for name, reco in recos.items():
         facts[f"Model {name}"] = f"estimator {reco.estimator}, fingerprint {reco.fingerprint}"
     with tqdm(chunks, "evaluate", unit=" chunks", disable=None if progress else True) as bar:
@@ -139,8 +151,9 @@ def _labelled(
     for label, model in pairs:
         if label in recos or label in (BASELINE, TRUTH):
             raise InputError(f"two methods are labelled {label!r}: give each model its own label")
-        is_loaded = isinstance(model, NeutrinoReconstructor)
-        recos[label] = model if is_loaded else NeutrinoReconstructor(model)
+        recos[label] = (
+            model if isinstance(model, NeutrinoReconstructor) else NeutrinoReconstructor(model)
+        )
     return recos
 
 
@@ -150,11 +163,12 @@ def _plain(value: Any) -> Any:
             return _plain({"value": value.value, "error": value.error})
         case hist.Hist():
             methods, axis = value.axes
-            bins = {name: value[name, :].view() for name in methods}
             return {
                 "edges": axis.edges.tolist(),
-                "values": {name: view.value.tolist() for name, view in bins.items()},
-                "variances": {name: view.variance.tolist() for name, view in bins.items()},
+                "values": dict(zip(methods, value.values().tolist(), strict=True)),
+                "variances": dict(
+                    zip(methods, np.asarray(value.variances()).tolist(), strict=True)
+                ),
             }
         case dict():
             return {key: _plain(item) for key, item in value.items()}

@@ -99,11 +99,10 @@ def components(vectors: Array) -> dict[str, Array]:
 
 def mass_of(*vectors: Array) -> Array:
     """The invariant mass of the vectors' sum."""
-    columns: list[Any] = [tuple(np.moveaxis(vector, -1, 0)) for vector in vectors]
-    return kinematics.invariant_mass(*columns)
+    columns = [tuple(np.moveaxis(vector, -1, 0)) for vector in vectors]
+    return np.asarray(kinematics.invariant_mass(*columns))
 
 
 def momentum_error(sample: Sample, neutrino: Array) -> Array:
     """The length of the three-momentum residual, |dp|."""
-    guess, truth = neutrino.T, sample.truth.T
-    return kinematics.momentum_error((guess[0], guess[1], guess[2]), (truth[0], truth[1], truth[2]))
+    return np.asarray(kinematics.momentum_error(tuple(neutrino.T), tuple(sample.truth.T)))
