@@ -126,3 +126,27 @@ def test_comparison_passes_a_fair_half_and_catches_a_shift(load, sample_path):
         first, second = quantities[name][::2], quantities[name][1::2]
         assert compare.p_value(first, second) > 0.001
         assert compare.p_value(first, second + shift) < 0.001
+
+
+@needs_delphes
+@pytest.mark.parametrize(
+    ("last_words", "exit_code"), [("*** Break *** segmentation violation", 0), ("disk full", 1)]
+)
+def test_only_a_crash_is_tried_again(load, simulate, tmp_path, monkeypatch, last_words, exit_code):
+    installed = load("generate").find_delphes()
+    for name in ("cards", "share"):
+        (tmp_path / name).symlink_to(installed / name)
+    program = tmp_path / "bin" / "DelphesPythia8"
+    program.parent.mkdir()
+    program.write_text(
+        "#!/bin/sh\n"
+        f'if grep -qx "Random:seed = 10000" "$2"; then echo "{last_words}"; exit 129; fi\n'
+        f'exec "{installed}/bin/DelphesPythia8" "$@"\n'
+    )
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(program.parent), prepend=":")
+
+    result = simulate(tmp_path / "out", "--events", 20, "--events-per-seed", 20)
+    assert result.exit_code == exit_code
+    assert (tmp_path / "out" / "seed_10000.root").exists() == (exit_code == 0)
+    assert (last_words in result.output) == (exit_code == 1)

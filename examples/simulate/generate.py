@@ -11,6 +11,8 @@ import uproot
 
 CHANGES = Path(__file__).with_name("changes.tcl")
 ALLOWED_FAILURES = 10  # events that Pythia may give up on before it stops
+SEED_LIMIT = 100_000_000  # a seed's next attempt adds this; Pythia takes up to nine times as much
+ATTEMPTS = 5
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 PROCESSES = {
@@ -49,7 +51,7 @@ class Sample:
         return self.top_mass + self.top_mass_spread * (2 * (seed * GOLDEN_RATIO % 1) - 1)
 
 
-def pythia_card(sample: Sample, seed: int) -> str:
+def pythia_card(sample: Sample, seed: int, random_seed: int) -> str:
     """The generator's settings. With tops, the lepton is positive for even seeds."""
     if sample.has_tops:
         leptonic, hadronic = ("Neg", "Pos") if seed % 2 else ("Pos", "Neg")
@@ -60,7 +62,7 @@ def pythia_card(sample: Sample, seed: int) -> str:
         f"Main:numberOfEvents = {sample.events_per_seed}",
         f"Main:timesAllowErrors = {ALLOWED_FAILURES}",
         "Random:setSeed = on",
-        f"Random:seed = {seed}",
+        f"Random:seed = {random_seed}",
         "Beams:eCM = 13000",
         *PROCESSES[sample.process],
         f"PhaseSpace:pTHatMin = {sample.min_pt}",
@@ -86,18 +88,23 @@ def find_delphes() -> Path:
 
 def generate(delphes: Path, sample: Sample, seed: int, scratch: Path) -> Path:
     """Simulate one seed in the empty folder ``scratch``, and return Delphes's output file."""
-    atlas = (delphes / "cards" / "delphes_card_ATLAS.tcl").read_text()
-    (scratch / "card.tcl").write_text(f"{atlas}\n{CHANGES.read_text()}\nset RandomSeed {seed}\n")
-    (scratch / "pythia.cmnd").write_text(pythia_card(sample, seed))
-    run = subprocess.run(
-        [delphes / "bin" / "DelphesPythia8", "card.tcl", "pythia.cmnd", "delphes.root"],
-        cwd=scratch,
-        env=os.environ | {"PYTHIA8DATA": str(delphes / "share" / "Pythia8" / "xmldoc")},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
+    card = (delphes / "cards" / "delphes_card_ATLAS.tcl").read_text() + "\n" + CHANGES.read_text()
     output = scratch / "delphes.root"
+    for random_seed in range(seed, ATTEMPTS * SEED_LIMIT, SEED_LIMIT):
+        (scratch / "card.tcl").write_text(f"{card}\nset RandomSeed {random_seed}\n")
+        (scratch / "pythia.cmnd").write_text(pythia_card(sample, seed, random_seed))
+        output.unlink(missing_ok=True)
+        run = subprocess.run(
+            [delphes / "bin" / "DelphesPythia8", "card.tcl", "pythia.cmnd", output.name],
+            cwd=scratch,
+            env=os.environ | {"PYTHIA8DATA": str(delphes / "share" / "Pythia8" / "xmldoc")},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        # A rare event crashes Delphes's calorimeter, and would again with the same random numbers.
+        if "segmentation violation" not in run.stdout:
+            break
     # Delphes also exits with 0 when it is interrupted or Pythia stops early.
     if run.returncode or _entries(output) < max(1, sample.events_per_seed - ALLOWED_FAILURES):
         log = "\n".join(run.stdout.splitlines()[-20:])

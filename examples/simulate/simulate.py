@@ -10,13 +10,12 @@ from pathlib import Path
 
 import click
 from convert import EVENTS_PER_SEED_LIMIT, convert, read_delphes, write
-from generate import PROCESSES, Sample, find_delphes, generate
+from generate import PROCESSES, SEED_LIMIT, Sample, find_delphes, generate
 from tqdm import tqdm
 
 from monster_hep.atomic import atomic_path
 
 GEV = click.FloatRange(min=0)
-MAX_SEED = 900_000_000  # Pythia's limit; it would treat every larger seed as this one
 
 
 def seed_path(output: Path, seed: int) -> Path:
@@ -54,7 +53,7 @@ def simulate_seed(delphes: Path, sample: Sample, output: Path, seed: int) -> Non
 @click.option("--events-per-seed", type=click.IntRange(1, EVENTS_PER_SEED_LIMIT), default=2000)
 @click.option(
     "--first-seed",
-    type=click.IntRange(1, MAX_SEED // 2),
+    type=click.IntRange(1, SEED_LIMIT // 2),
     default=10_000,
     help="Seeds count up from here. Give each sample its own: they make the event numbers.",
 )
