@@ -99,6 +99,9 @@ def test_only_the_required_branches_are_read(sample_path):
     mh.select_objects(nanoevents(sample_path, access_log=log))
     assert {access.branch for access in log} == set(mh.required_branches(sample_path))
     assert not any(access.branch.startswith(("Gen", "Jet_origin")) for access in log)
+    log.clear()
+    mh.truth_neutrino(nanoevents(sample_path, access_log=log))
+    assert {access.branch for access in log} == {"GenNu_pt", "GenNu_eta", "GenNu_phi"}
 
 
 @pytest.mark.parametrize("rows", [slice(0), slice(1), slice(None, 200, 3)])

@@ -16,8 +16,10 @@ from monster_hep.io.writer import output_columns
 from monster_hep.reconstructor import NeutrinoReconstructor
 from monster_hep.wmass import solve_w_mass_flat
 
-# A worker sends its rows back whole, and this many take about 60 MB.
-_MOST_ENTRIES = 1_000_000
+# A share's rows come back whole, which favours short shares, but each opens the file again, at a
+# cost that grows with its number of branches. A million rows take about 60 MB.
+_SHARE_ENTRIES = (200_000, 1_000_000)
+_SHARE_ENTRIES_PER_BRANCH = 1_000
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,8 @@ class Task:
             entries = range(source.entries)[self.entries]
             spans = [entries]
             if parts is not None and not self.is_share:
-                length = max(min(math.ceil(len(entries) / parts), _MOST_ENTRIES), self.chunk_size)
+                most = np.clip(len(source.branches) * _SHARE_ENTRIES_PER_BRANCH, *_SHARE_ENTRIES)
+                length = max(min(math.ceil(len(entries) / parts), int(most)), self.chunk_size)
                 spans = list(split(entries, source.boundaries(plan.branches), length))
             if len(spans) == 1:
                 yield from self._rows(source, plan, entries)

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
-from functools import partial
+from functools import partial, reduce
+from operator import getitem
 from typing import Any
 
 import awkward as ak
@@ -54,7 +55,9 @@ def select_objects(
     )
     paths = _branch_paths(events)
     plan = make_plan(load_layout(layout) if layout else find_layout(paths), options, paths)
-    found = _compute(partial(_select, plan), {name: events[paths[name]] for name in plan.branches})
+    found = _compute(
+        partial(_select, plan), {name: _field(events, paths[name]) for name in plan.branches}
+    )
     parts = {name: found[name] for name in found.fields}
     parts["extras"] = {name: parts.pop(f"extra {name}") for name in plan.extras}
     return Objects(**{"met_resolution": met_resolution, **parts})
@@ -70,7 +73,7 @@ def truth_neutrino(events: ak.Array) -> ak.Array:
         pt, eta, phi and mass per event. None where there is no such neutrino or more than one,
         and where a W decays to a tau.
     """
-    layout, tables, arrays = _truth_inputs(events)
+    layout, tables, arrays = _truth_inputs(events, with_b=False)
     return _compute(partial(_neutrino, tables, layout.units), arrays)
 
 
@@ -85,7 +88,7 @@ def truth_leptonic_b(events: ak.Array, jets: ak.Array) -> ak.Array:
         The index into ``jets`` of the jet nearest to the quark. None where no jet is within 0.4
         of it, or the event has no such top.
     """
-    layout, tables, arrays = _truth_inputs(events)
+    layout, tables, arrays = _truth_inputs(events, with_b=True)
     if tables.keys() == {"truth"}:
         raise InputError("events has neither a generator record nor Jet_origin to label jets with")
     # Padding becomes a jet without momentum, so that the index counts the jets as passed.
@@ -101,12 +104,23 @@ def _branch_paths(events: ak.Array) -> dict[str, tuple[str, ...]]:
     return {separator.join(path): path for path in paths}
 
 
-def _truth_inputs(events: ak.Array) -> tuple[Layout, dict[str, Table], dict[str, ak.Array]]:
+def _field(events: ak.Array, path: tuple[str, ...]) -> ak.Array:
+    if not isinstance(events, ak.Array):
+        return events[path]
+    # Through the layout, which spares coffea's checks of a collection for each of its fields.
+    return ak.Array(reduce(getitem, path, events.layout))
+
+
+def _truth_inputs(
+    events: ak.Array, *, with_b: bool
+) -> tuple[Layout, dict[str, Table], dict[str, ak.Array]]:
     paths = _branch_paths(events)
     layout = load_layout("delphes" if "Jet.PT" in paths else "nanoaod")
     tables = truth_tables(layout, "auto", paths)
+    if not with_b:
+        tables.pop("label", None)
     names = [name for table in tables.values() for name in table.needs()]
-    return layout, tables, {name: events[paths[name]] for name in names}
+    return layout, tables, {name: _field(events, paths[name]) for name in names}
 
 
 def _compute(function: Callable[[Columns], ak.Array], arrays: Mapping[str, ak.Array]) -> ak.Array:
@@ -130,7 +144,7 @@ def _select(plan: Plan, columns: Columns) -> ak.Array:
 
 
 def _neutrino(tables: Mapping[str, Table], units: float, columns: Columns) -> ak.Array:
-    return read_truth(tables, columns, units)[0]
+    return read_truth(tables, columns, units, with_b=False)[0]
 
 
 def _leptonic_b(tables: Mapping[str, Table], units: float, columns: Columns) -> ak.Array:

@@ -75,17 +75,18 @@ def read_ids(plan: Plan, columns: Columns) -> Fields:
 
 @np.errstate(all="ignore")
 def read_truth(
-    tables: Mapping[str, Table], columns: Columns, units: float
+    tables: Mapping[str, Table], columns: Columns, units: float, *, with_b: bool = True
 ) -> tuple[ak.Array, Fields | None]:
-    """The true neutrino, and the direction of the leptonic b if the file tells it."""
+    """The true neutrino, and the direction of the leptonic b if wanted and the file tells it."""
     quark = None
     if "particles" in tables:
         branches = tables["particles"].branches
         record = GeneratorRecord({role: columns[name] for role, name in branches.items()})
-        neutrino, quark = _polar(record.neutrino(), units), record.leptonic_b()
+        neutrino = _polar(record.neutrino(), units)
+        quark = record.leptonic_b() if with_b else None
     else:
         neutrino = _single(tables["truth"], columns, units)
-    if (label := tables.get("label")) and label.leptonic_b:
+    if with_b and (label := tables.get("label")) and label.leptonic_b:
         like = _first(label, columns)
         # Reversed, so that the first of several labelled jets is written last.
         marked = np.flatnonzero(_passes(label.leptonic_b, columns, like))[::-1]
