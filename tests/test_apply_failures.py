@@ -111,6 +111,12 @@ def test_one_bad_file_of_many_costs_only_its_own_output(inputs, tmp_path, worker
     np.testing.assert_array_equal(np.concatenate(events), sample_columns(0, 1600)["event"])
 
 
+def test_a_token_in_a_url_stays_out_of_the_message(tmp_path):
+    result = run_cli("apply", f"file://{tmp_path}/gone.root?authz=secret", "-o", tmp_path / "out")
+    assert "gone.root: cannot be read" in result.output
+    assert "secret" not in result.output
+
+
 def test_no_input_and_no_one_elses_data_is_replaced(inputs, tmp_path):
     path = shutil.copy(inputs[0], tmp_path / "0.root")
     (tmp_path / "symbolic.root").symlink_to(path)

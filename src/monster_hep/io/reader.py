@@ -141,7 +141,8 @@ def _naming(file: InputFile) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{file}: {error}".replace(file.path, str(file))) from error
+        query = file.path.removeprefix(str(file))
+        raise InputError(f"{file}: {error}".replace(query, "")) from error
 
 
 @contextmanager
