@@ -6,6 +6,8 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from monster_hep.nn.coordinates import Coordinates
+
 NO_B_JET = -1
 UNLABELLED = -2
 
@@ -56,6 +58,7 @@ class Network(Trainable):
     """A mixture density network, from raw four-vectors to the answer."""
 
     ESTIMATORS: ClassVar[tuple[str, ...]]
+    COORDINATES: ClassVar[type[Coordinates]]
 
     @abstractmethod
     def answers(self, event: Tensor, jets: Tensor, wanted: tuple[str, ...]) -> list[Tensor]:

@@ -9,7 +9,6 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from monster_hep.architectures import PaperArchitecture
 from monster_hep.batch import EVENT_ROWS, JET_ROWS
 from monster_hep.errors import ModelFileError
 from monster_hep.kinematics import Array
@@ -18,6 +17,7 @@ from monster_hep.nn.base import Network
 from monster_hep.nn.default import DefaultNetwork
 from monster_hep.nn.paper import PaperNetwork
 
+NETWORKS: dict[str, type[Network]] = {"default": DefaultNetwork, "paper": PaperNetwork}
 _OPSET = 20
 _IR_VERSION = 9
 
@@ -27,9 +27,7 @@ def new_network(info: ModelInfo, seed: int = 0) -> Network:
     extras = len(info.jet_extras), len(info.event_extras)
     with torch.random.fork_rng(devices=[]), torch.device("cpu"):
         torch.default_generator.manual_seed(seed)
-        if isinstance(info.shape, PaperArchitecture):
-            return PaperNetwork(info.shape, *extras).float()
-        return DefaultNetwork(info.shape, *extras).float()
+        return NETWORKS[info.architecture](info.shape, *extras).float()
 
 
 def as_state(weights: Mapping[str, Array]) -> dict[str, Tensor]:

@@ -34,6 +34,7 @@ class DefaultNetwork(Network):
     """
 
     ESTIMATORS = DefaultArchitecture.ESTIMATORS
+    COORDINATES = Shell
 
     def __init__(self, shape: DefaultArchitecture, jet_extras: int = 0, event_extras: int = 0):
         super().__init__()

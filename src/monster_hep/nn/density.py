@@ -9,7 +9,8 @@ from torch import Tensor
 from monster_hep.kinematics import Array
 from monster_hep.modelfile import ModelInfo
 from monster_hep.nn import draws, lbfgs
-from monster_hep.nn.coordinates import Coordinates, Shell, Standardised, cartesian
+from monster_hep.nn.build import NETWORKS
+from monster_hep.nn.coordinates import Coordinates, cartesian
 from monster_hep.nn.mixture import PARAMETERS_PER_COMPONENT, Mixture
 from monster_hep.nn.threads import torch_threads
 
@@ -69,7 +70,7 @@ class Densities:
 
     def __init__(self, info: ModelInfo, rows: Array, direction: Array, numbers: Array | None):
         """``direction`` is the leptons' (eta, phi), which keys the draws if ``numbers`` is None."""
-        self.coordinates = Shell if info.architecture == "default" else Standardised
+        self.coordinates = NETWORKS[info.architecture].COORDINATES
         self.end = self.coordinates.ROWS + PARAMETERS_PER_COMPONENT * info.shape.components
         self.rows = torch.as_tensor(rows)
         if numbers is None:

@@ -14,7 +14,6 @@ from monster_hep.nn.coordinates import Shell
 
 _TIE_BREAK = 1e-12
 _W2, _TOP2 = W_MASS**2, TOP_MASS**2
-X = set()
 
 
 class Features(NamedTuple):
@@ -45,9 +44,9 @@ def _hadronic_w(p4: Tensor, mass2: Tensor, untagged: Tensor) -> tuple[Tensor, Te
     lowered = torch.cat((p4[:1], -p4[1:]))
     half = 0.5 * mass2 - 0.25 * _W2
     excess = (p4.unsqueeze(1) * lowered.unsqueeze(2)).sum(0) + half + half.unsqueeze(1)
-    pairs = (_peak(excess, 0.15 * _W2) * untagged.unsqueeze(1)).sum(0)
-    with_itself = _peak(mass2 + 2 * half, 0.15 * _W2)
-    score = (pairs - with_itself) * untagged
+    slots = torch.arange(len(mass2), device=p4.device)
+    distinct = (slots.reshape(-1, 1, 1) != slots.unsqueeze(1)).to(p4.dtype)
+    score = (_peak(excess, 0.15 * _W2) * distinct * untagged.unsqueeze(1)).sum(0) * untagged
     total = score.sum(0)
     return score, total, (p4 * score).sum(1) / (0.5 * total + 0.01)
 

@@ -48,8 +48,8 @@ class Block(nn.Module):
             layer(source).unflatten(-1, (self.heads, -1))
             for layer, source in ((self.query, normed), (self.key, memory), (self.value, memory))
         )
-        scores = query.transpose(1, 2) @ key.permute(0, 2, 3, 1) * query.shape[-1] ** -0.5
-        mixed = (scores + bias).softmax(-1) @ value.transpose(1, 2)
+        scores = query.transpose(1, 2) @ key.permute(0, 2, 3, 1) * query.shape[-1] ** -0.5 + bias
+        mixed = scores.softmax(-1) @ value.transpose(1, 2)
         x = x + self.output(mixed.transpose(1, 2).flatten(2))
         result: Tensor = x + self.feed_forward(x)
         return result
@@ -59,6 +59,7 @@ class PaperNetwork(Network):
     """Per-object projections, an encoder, class attention and a mixture in (px, py, eta)."""
 
     ESTIMATORS = PaperArchitecture.ESTIMATORS
+    COORDINATES = Standardised
     target_scales: Tensor
 
     def __init__(self, shape: PaperArchitecture, jet_extras: int = 0, event_extras: int = 0):

@@ -1,0 +1,82 @@
+"""The command line and the processor, against reading their branches plus the bare calls."""
+
+import os
+import subprocess
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import uproot
+
+import monster_hep as mh
+from benchmarks.speed.inputs import arguments_of, make_events, write_file
+from benchmarks.speed.timing import Row, race
+
+_CHUNK = 100_000
+
+
+def _read(path: Path, branches: list[str]) -> None:
+    with uproot.open(path, array_cache=None) as file:
+        for _ in file["Events"].iterate(branches, step_size=_CHUNK):
+            pass
+
+
+def _apply(path: Path, workers: int = 1) -> None:
+    output = path.with_suffix(".out.root")
+    mh.apply(path, output, workers=workers)
+    output.unlink()
+
+
+def _command(path: Path, workers: int = 1) -> tuple[float, float]:
+    """Run the command in a process of its own; return its seconds and its peak memory in MB."""
+    output, start = path.with_suffix(".out.root"), time.perf_counter()
+    # Linux starts a child's peak at its parent's size, so a small process stands between.
+    launcher = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [Path(sys.executable).with_name("monster-hep"), "apply", path, "-o", output]
+    command = [sys.executable, "-c", launcher, *command, "--workers", str(workers)]
+    kilobytes = subprocess.run(command, check=True, capture_output=True).stdout
+    seconds = time.perf_counter() - start
+    output.unlink()
+    return seconds, int(kilobytes) / 1000
+
+
+def _process(path: Path) -> None:
+    from coffea.nanoevents import NanoAODSchema
+    from coffea.processor import IterativeExecutor, Runner
+
+    runner = Runner(IterativeExecutor(status=False), schema=NanoAODSchema, chunksize=_CHUNK)
+    with warnings.catch_warnings(action="ignore"):
+        runner({"ttbar": [os.fspath(path)]}, mh.NeutrinoProcessor(), treename="Events")
+
+
+def interfaces(source: Path, scale: float, scratch: Path) -> Iterator[Row]:
+    """A million events through each interface, then ten million through the command."""
+    count = int(1_000_000 * scale)
+    path = write_file(scratch / "million.root", source, count)
+    reco, arguments = mh.NeutrinoReconstructor(), arguments_of(make_events(source, count))
+
+    def bare() -> None:
+        reco(**arguments)
+        mh.solve_w_mass(arguments["lepton"], arguments["met"])
+
+    read = partial(_read, path, mh.required_branches(path))
+    works = (read, bare, partial(_apply, path), partial(_process, path), partial(_command, path))
+    reading, calls, *times = race(*works, seconds=0)
+    names = ("`mh.apply`", "`NeutrinoProcessor`", "`monster-hep apply`, with Python's start")
+    for name, taken in zip(names, times, strict=True):
+        ratio = taken / (reading + calls)
+        yield Row(f"{name}, {count:,} events", count / taken, ratio, "x read + calls", "<= 1.25")
+
+    large = write_file(scratch / "ten-million.root", source, 10 * count)
+    (short, small_peak), (long, peak), (shared, _) = map(_command, (path, large, large), (1, 1, 2))
+    what, rate = f"`monster-hep apply`, {10 * count:,} events", 10 * count / long
+    yield Row(what, rate, long / short, "x the time of a tenth", "<= 11")
+    yield Row(what, rate, peak / small_peak, f"x the memory of a tenth: {peak:.0f} MB", "< 700 MB")
+    yield Row(f"{what}, `--workers 2`", 10 * count / shared, long / shared, "x one", ">= 1.7")
