@@ -18,7 +18,7 @@ from monster_hep.wmass import solve_w_mass_flat
 
 # A share's rows come back whole, which favours short shares, but each opens the file again, at a
 # cost that grows with its number of branches. A million rows take about 60 MB.
-_SHARE_ENTRIES = (200_000, 1_000_000)
+_SHARE_ENTRIES = (500_000, 1_000_000)
 _SHARE_ENTRIES_PER_BRANCH = 1_000
 
 
