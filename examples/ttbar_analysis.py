@@ -103,7 +103,9 @@ def main(files: tuple[str, ...], tagger: str, threshold: float, workers: int, ou
     for variation in JET_SCALES:
         masses = histogram[variation, "network", :]
         mean = np.average(masses.axes[0].centers, weights=masses.values())
-        click.echo(f"{variation}: {masses.sum(flow=True).value:.0f} events, mean {mean:.1f} GeV")
+        click.echo(
+            f"{variation}: {masses.sum(flow=True).value:.0f} weighted events, mean {mean:.1f} GeV"
+        )
     click.echo(f"Plot: {output}")
 
 

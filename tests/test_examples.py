@@ -39,7 +39,7 @@ def test_quickstart(tmp_path, sample_path):
 
 def test_ttbar_analysis(tmp_path):
     printed = run_example("ttbar_analysis.py", tmp_path)
-    nominal, up, down = numbers(r"(\d+) events", printed)
+    nominal, up, down = numbers(r"(\d+) weighted", printed)
     assert down < nominal < up
     assert 160 < numbers(r"mean ([\d.]+)", printed)[0] < 195
     assert matplotlib.image.imread(tmp_path / "top_mass.png").std() > 0

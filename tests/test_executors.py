@@ -63,7 +63,7 @@ def test_an_analysts_own_code_on_cms_events(executor, chunksize, reco, public_di
 
 @pytest.mark.parametrize(
     ("executor", "chunksize"),
-    [("iterative", 70), ("futures", 9), ("dask", 50)],
+    [("iterative", 70), ("futures", 30), ("dask", 50)],
     indirect=["executor"],
 )
 def test_the_processor_on_cms_events(executor, chunksize, reco, public_dir):

@@ -104,6 +104,9 @@ def test_added_columns_add_to_the_lepton(reco, fresh, whole):
     np.testing.assert_allclose(fresh.Neutrino.pt, whole["rows"].to_awkward().Neutrino_pt, 1e-5)
     real = ~fresh.NeutrinoW.is_complex
     np.testing.assert_allclose((objects.lepton + fresh.NeutrinoW).mass[real], 80.38, atol=0.5)
+    jet = ak.firsts(fresh.Jet)
+    top = objects.lepton + fresh.Neutrino + jet
+    assert ak.max(abs(top.pz - objects.lepton.pz - fresh.Neutrino.pz - jet.pz)) < 0.01
 
 
 def test_damaged_events_are_counted_by_cause_and_left_out(reco, fresh):

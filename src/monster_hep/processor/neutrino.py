@@ -13,6 +13,7 @@ from typing import Any, Literal
 import awkward as ak
 import hist
 import numpy as np
+from coffea.nanoevents.methods.candidate import Candidate
 from coffea.processor import ProcessorABC
 
 from monster_hep.batch import FlatResult
@@ -20,7 +21,7 @@ from monster_hep.columnar.columns import Array, Column
 from monster_hep.columnar.objects import Objects
 from monster_hep.columnar.vectors import four_vectors
 from monster_hep.errors import InputError
-from monster_hep.io.nanoevents import select_objects
+from monster_hep.io.nanoevents import select_objects, truth_neutrino
 from monster_hep.io.writer import output_columns
 from monster_hep.processor.rows import Chunk, Rows, warn_of_leftovers, write_chunk
 from monster_hep.processor.spectra import Vectors, fill_histograms
@@ -77,6 +78,8 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
     def add_columns(self, events: ak.Array) -> Objects:
         """Set ``events["Neutrino"]`` and ``events["NeutrinoW"]``; return the objects used."""
         objects = self._objects(events)
+        if self._select is None and isinstance(getattr(events, "Jet", None), Candidate):
+            objects = _as_candidates(objects, events)
         events["Neutrino"] = self.reco(**objects.arguments())
         events["NeutrinoW"] = solve_w_mass(objects.lepton, objects.met)
         return objects
@@ -146,10 +149,11 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
             "weight": "genWeight" if "genWeight" in events.fields else None,
             "extras": (*self.reco.info.jet_extras, *self.reco.info.event_extras),
         } | self._selection
+        objects = select_objects(events, **options)
         if "truth" not in options:
-            with suppress(InputError):  # collision data has none; any other fault recurs below
-                return select_objects(events, truth="auto", **options)
-        return select_objects(events, **options)
+            with suppress(InputError):  # collision data has none
+                return replace(objects, truth=truth_neutrino(events))
+        return objects
 
     def _deliver(self, chunk: Chunk, columns: dict[str, Array]) -> dict[str, Any]:
         if self._output is None:
@@ -163,6 +167,16 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
             "inputs": [Path(chunk.source).name],
         }
         return {"files": [str(write_chunk(self._output, self._file_format, chunk, columns, about))]}
+
+
+def _as_candidates(objects: Objects, events: ak.Array) -> Objects:
+    """NanoAOD's objects add only to candidates, and the neutrino takes the lepton's type."""
+
+    def candidates(vectors: ak.Array) -> ak.Array:
+        charged = vectors if "charge" in vectors.fields else ak.with_field(vectors, 0, "charge")
+        return ak.with_name(charged, "PtEtaPhiMCandidate", behavior=events.behavior)
+
+    return replace(objects, lepton=candidates(objects.lepton), jets=candidates(objects.jets))
 
 
 def _ids(events: ak.Array, objects: Objects, chunk: Chunk) -> dict[str, Any]:

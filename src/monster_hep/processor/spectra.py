@@ -7,10 +7,11 @@ import hist
 import numpy as np
 
 from monster_hep.columnar.columns import Array
-from monster_hep.kinematics import delta_phi, invariant_mass, momentum_error
+from monster_hep.kinematics import delta_phi, energy, to_cartesian
 
 Vectors = tuple[Array, Array, Array, Array]
 
+_COMPONENTS = ("energy", "px", "py", "pz")
 METHODS = ("network", "baseline", "truth")
 
 # Bins, lower edge, upper edge and label.
@@ -28,10 +29,8 @@ RESIDUALS = {
     "phi": (64, -np.pi, np.pi, r"$\Delta\phi^\nu$"),
     "energy": (60, -300, 300, r"$\Delta E^\nu$ [GeV]"),
     "pz": (60, -300, 300, r"$\Delta p_z^\nu$ [GeV]"),
+    "p": (80, 0, 400, r"$|\Delta\vec{p}^{\,\nu}|$ [GeV]"),
 }
-
-
-ERROR = (80, 0, 400, r"$|\Delta\vec{p}^{\,\nu}|$ [GeV]")
 
 
 def fill_histograms(
@@ -45,9 +44,10 @@ def fill_histograms(
         weight: One per event, or None.
     """
     histograms = {name: _book(name, METHODS, axis) for name, axis in SPECTRA.items()}
-    for name, axis in (RESIDUALS | {"p": ERROR}).items():
+    for name, axis in RESIDUALS.items():
         histograms[f"delta_{name}"] = _book(f"delta_{name}", METHODS[:2], axis)
-    quantities = {method: _quantities(lepton, each) for method, each in neutrinos.items()}
+    lepton_components = (energy(lepton[0], lepton[1], lepton[3]), *to_cartesian(*lepton[:3]))
+    quantities = {method: _quantities(lepton_components, nu) for method, nu in neutrinos.items()}
     truth = quantities.pop("truth", None)
     for method, values in quantities.items():
         _fill(histograms, method, values, weight)
@@ -58,7 +58,7 @@ def fill_histograms(
         truth = {name: column[rows] for name, column in truth.items()}
         _fill(histograms, "truth", truth, weight)
         for method, values in quantities.items():
-            found = {name: values[name][rows] for name in RESIDUALS}
+            found = {name: column[rows] for name, column in values.items()}
             _fill(histograms, method, _residuals(found, truth), weight)
     return histograms
 
@@ -81,26 +81,21 @@ def _fill(
     values: Mapping[str, Array],
     weight: Array | None,
 ) -> None:
-    for name, column in values.items():
-        histograms[name].fill(method, column, weight=weight)
+    for name in histograms.keys() & values.keys():
+        histograms[name].fill(method, values[name], weight=weight)
 
 
-def _quantities(lepton: Vectors, neutrino: Vectors) -> dict[str, Array]:
+def _quantities(lepton_components: Vectors, neutrino: Vectors) -> dict[str, Array]:
+    """Everything from one set of Cartesian components, which cost as much as the filling does."""
     pt, eta, phi, _ = neutrino
-    return {
-        "pt": pt,
-        "eta": eta,
-        "phi": phi,
-        "energy": pt * np.cosh(eta),
-        "pz": pt * np.sinh(eta),
-        "w_mass": invariant_mass(lepton, neutrino),
-    }
+    own = dict(zip(_COMPONENTS, (pt * np.cosh(eta), *to_cartesian(pt, eta, phi)), strict=True))
+    e, px, py, pz = (a + b for a, b in zip(lepton_components, own.values(), strict=True))
+    w_mass = np.sqrt(np.maximum(e**2 - px**2 - py**2 - pz**2, 0))
+    return own | {"pt": pt, "eta": eta, "phi": phi, "w_mass": w_mass}
 
 
 def _residuals(found: Mapping[str, Array], truth: Mapping[str, Array]) -> dict[str, Array]:
-    delta = {name: found[name] - truth[name] for name in RESIDUALS}
+    delta = {name: found[name] - truth[name] for name in ("pt", "eta", *_COMPONENTS)}
     delta["phi"] = delta_phi(found["phi"], truth["phi"])
-    delta["p"] = momentum_error(
-        *((each["pt"], each["eta"], each["phi"]) for each in (found, truth))
-    )
+    delta["p"] = np.sqrt(delta["px"] ** 2 + delta["py"] ** 2 + delta["pz"] ** 2)
     return {f"delta_{name}": values for name, values in delta.items()}
