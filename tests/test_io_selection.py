@@ -104,6 +104,12 @@ def test_only_the_required_branches_are_read(sample_path):
     assert {access.branch for access in log} == {"GenNu_pt", "GenNu_eta", "GenNu_phi"}
 
 
+def test_selected_objects_add_to_the_events_own(events, reco):
+    objects = mh.select_objects(events)
+    w_boson = objects.lepton + reco(**objects.arguments())
+    assert (w_boson + events.Jet).mass.tolist() == (w_boson + objects.jets).mass.tolist()
+
+
 @pytest.mark.parametrize("rows", [slice(0), slice(1), slice(None, 200, 3)])
 def test_sliced_events(events, rows):
     whole, part = (mh.select_objects(each, truth="auto") for each in (events, events[rows]))
@@ -190,6 +196,12 @@ def test_nanoaod_truth_agrees_with_coffeas_ancestry(public_dir):
     jets = events.Jet[ak.singletons(mh.truth_leptonic_b(events, events.Jet))]
     assert ak.sum(ak.num(jets)) > 100
     assert ak.mean(jets.partonFlavour == 5 * np.sign(expected.pdgId)) > 0.9
+
+
+def test_the_neutrino_of_delphes_objects_adds_to_the_events_own(data_dir, reco):
+    events = nanoevents(data_dir / "delphes.root", "Delphes", DelphesSchema)
+    neutrino = reco(**mh.select_objects(events).arguments())
+    assert ak.all((events.Jet + neutrino).energy > events.Jet.energy)
 
 
 def test_delphes_truth_agrees_with_a_walk_through_the_record(data_dir):

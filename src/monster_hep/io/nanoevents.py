@@ -18,6 +18,8 @@ from monster_hep.io.options import ReadOptions
 from monster_hep.io.plan import Plan, find_layout, make_plan, truth_tables
 from monster_hep.io.selection import Columns, match_jet, read_truth, select
 
+_CANDIDATE = "PtEtaPhiMCandidate"
+_DELPHES_FIELD = "Jet.PT"
 _DIRECTION = ("pt", "eta", "phi")
 
 
@@ -55,8 +57,11 @@ def select_objects(
     )
     paths = _branch_paths(events)
     plan = make_plan(load_layout(layout) if layout else find_layout(paths), options, paths)
+    # NanoAOD's objects add only to candidates, and Delphes's to none.
+    record = "PtEtaPhiMLorentzVector" if _DELPHES_FIELD in paths else _CANDIDATE
     found = _compute(
-        partial(_select, plan), {name: _field(events, paths[name]) for name in plan.branches}
+        partial(_select, plan, record),
+        {name: _field(events, paths[name]) for name in plan.branches},
     )
     parts = {name: found[name] for name in found.fields}
     parts["extras"] = {name: parts.pop(f"extra {name}") for name in plan.extras}
@@ -99,7 +104,7 @@ def truth_leptonic_b(events: ak.Array, jets: ak.Array) -> ak.Array:
 def _branch_paths(events: ak.Array) -> dict[str, tuple[str, ...]]:
     """The file's name for each field of the events, undoing the schema's grouping."""
     columns = events.layout.form.columns()
-    separator = "." if "Jet.PT" in columns else "_"
+    separator = "." if _DELPHES_FIELD in columns else "_"
     paths = [(name,) if name in events.fields else tuple(name.split(".")) for name in columns]
     return {separator.join(path): path for path in paths}
 
@@ -115,7 +120,7 @@ def _truth_inputs(
     events: ak.Array, *, with_b: bool
 ) -> tuple[Layout, dict[str, Table], dict[str, ak.Array]]:
     paths = _branch_paths(events)
-    layout = load_layout("delphes" if "Jet.PT" in paths else "nanoaod")
+    layout = load_layout("delphes" if _DELPHES_FIELD in paths else "nanoaod")
     tables = truth_tables(layout, "auto", paths)
     if not with_b:
         tables.pop("label", None)
@@ -131,14 +136,16 @@ def _on_columns(function: Callable[[Columns], ak.Array], /, **arrays: ak.Array) 
     return function({name: Column.of(name, array) for name, array in arrays.items()})
 
 
-def _select(plan: Plan, columns: Columns) -> ak.Array:
+def _select(plan: Plan, record: str, columns: Columns) -> ak.Array:
     from coffea.nanoevents.methods import candidate
 
     objects = select(plan, columns)
     parts: dict[str, Any] = {each.name: getattr(objects, each.name) for each in fields(objects)}
     parts |= {f"extra {name}": values for name, values in parts.pop("extras").items()}
     for name in ("lepton", "jets"):
-        parts[name] = ak.with_name(parts[name], "PtEtaPhiMLorentzVector")
+        if record == _CANDIDATE and "charge" not in parts[name].fields:
+            parts[name] = ak.with_field(parts[name], 0, "charge")
+        parts[name] = ak.with_name(parts[name], record)
     arrays = {name: part for name, part in parts.items() if hasattr(part, "__len__")}
     return ak.zip(arrays, depth_limit=1, behavior=candidate.behavior)
 
