@@ -13,7 +13,6 @@ from typing import Any, Literal
 import awkward as ak
 import hist
 import numpy as np
-from coffea.nanoevents.methods.candidate import Candidate
 from coffea.processor import ProcessorABC
 
 from monster_hep.batch import FlatResult
@@ -78,8 +77,6 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
     def add_columns(self, events: ak.Array) -> Objects:
         """Set ``events["Neutrino"]`` and ``events["NeutrinoW"]``; return the objects used."""
         objects = self._objects(events)
-        if self._select is None and isinstance(getattr(events, "Jet", None), Candidate):
-            objects = _as_candidates(objects, events)
         events["Neutrino"] = self.reco(**objects.arguments())
         events["NeutrinoW"] = solve_w_mass(objects.lepton, objects.met)
         return objects
@@ -167,16 +164,6 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
             "inputs": [Path(chunk.source).name],
         }
         return {"files": [str(write_chunk(self._output, self._file_format, chunk, columns, about))]}
-
-
-def _as_candidates(objects: Objects, events: ak.Array) -> Objects:
-    """NanoAOD's objects add only to candidates, and the neutrino takes the lepton's type."""
-
-    def candidates(vectors: ak.Array) -> ak.Array:
-        charged = vectors if "charge" in vectors.fields else ak.with_field(vectors, 0, "charge")
-        return ak.with_name(charged, "PtEtaPhiMCandidate", behavior=events.behavior)
-
-    return replace(objects, lepton=candidates(objects.lepton), jets=candidates(objects.jets))
 
 
 def _ids(events: ak.Array, objects: Objects, chunk: Chunk) -> dict[str, Any]:
