@@ -58,7 +58,7 @@ def distance(a, b):
 
 def assert_same(actual, expected, *, flips=0):
     """Equal to float32 rounding, but for so many events whose choice between peaks was a tie."""
-    assert ak.is_none(actual).tolist() == ak.is_none(expected).tolist()
+    assert ak.is_none(actual.pt).tolist() == ak.is_none(expected.pt).tolist()
     allowed = 0.02 + 5e-4 * np.linalg.norm(momenta(expected), axis=0)
     differs = distance(actual, expected) > allowed
     assert differs.sum() <= flips, distance(actual, expected)[differs]

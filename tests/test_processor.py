@@ -170,11 +170,19 @@ def test_files_line_up_with_the_input_and_reopen_as_vectors(
     assert friend.entry.tolist() == list(range(len(fresh)))
     mh.NeutrinoProcessor(reco, **options).add_columns(fresh)
     assert 0 < ak.count(friend.Neutrino.pt) < len(fresh)
+    assert friend.Neutrino.b_index.tolist() == fresh.Neutrino.b_index.tolist()
     muon = ak.firsts(fresh.Muon)
     for name in ("Neutrino", "NeutrinoW"):
         found = ak.zip({"pz": (muon + friend[name]).pz, "valid": ~ak.is_none(friend[name])})
         expected = ak.zip({"pz": muon.pz + fresh[name].pz, "valid": ~ak.is_none(fresh[name])})
         assert_same_rows(found, expected)
+
+
+def test_a_reopened_event_without_jets_has_no_b_index(fresh, sample_path, tmp_path):
+    mh.apply(sample_path, tmp_path / "friend.root")
+    b_index = open_events(str(tmp_path / "friend.root")).Neutrino.b_index
+    assert ak.any(ak.is_none(b_index))
+    assert ak.is_none(b_index).tolist() == (ak.num(fresh.Jet) == 0).tolist()
 
 
 def test_a_rerun_replaces_its_files_and_other_chunks_are_pointed_out(reco, sample_path, tmp_path):

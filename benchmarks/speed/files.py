@@ -53,7 +53,7 @@ def _process(path: Path) -> None:
 
     runner = Runner(IterativeExecutor(status=False), schema=NanoAODSchema, chunksize=_CHUNK)
     with warnings.catch_warnings(action="ignore"):
-        runner({"ttbar": [os.fspath(path)]}, mh.NeutrinoProcessor(), treename="Events")
+        runner({"ttbar": [os.fspath(path)]}, mh.NeutrinoProcessor(truth=None), treename="Events")
 
 
 def interfaces(source: Path, scale: float, scratch: Path) -> Iterator[Row]:

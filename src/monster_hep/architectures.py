@@ -59,12 +59,11 @@ class DefaultArchitecture:
     NAME: ClassVar[str] = "default"
     ESTIMATORS: ClassVar[tuple[str, ...]] = ("on_shell", "unconstrained", "component")
 
-    components: int = 4
-    width: int = 96
-    layers: int = 2
+    components: int = 6
+    width: int = 80
+    layers: int = 3
     jet_width: int = 48
     heads: int = 2
-    x: str = ""
 
     def __post_init__(self) -> None:
         _check(self, "jet_width")

@@ -47,7 +47,7 @@ def _smoothed(draws: Tensor, grid: Tensor) -> Tensor:
     for points in (grid / width).float().split(_GRID_AT_ONCE):
         distance2 = (points.unsqueeze(1) - scaled).square_().clamp_(max=100)
         sums.append(distance2.mul_(-0.5).exp_().mean(1))
-    return torch.cat(sums) / (width * math.sqrt(2 * math.pi))
+    return torch.cat(sums).div(width * math.sqrt(2 * math.pi))
 
 
 class Posterior:
@@ -96,7 +96,9 @@ class Posterior:
         columns = {name: self._rows(values.float()).reshape(-1) for name, values in fields.items()}
         columns |= {"pt": columns["pt"] / self._scale, "mass": np.zeros_like(columns["pt"])}
         records = vector_records(columns, self._record)
-        return self._array(ak.contents.RegularArray(records, len(fields["pt"]), len(self)))
+        # Lists of variable length, since a lepton would not broadcast into fixed-size ones.
+        offsets = ak.index.Index64(self._xp.arange(len(self) + 1) * len(fields["pt"]))
+        return self._array(ak.contents.ListOffsetArray(offsets, records))
 
     def _gev_per_unit(self, quantity: str) -> float:
         if quantity not in QUANTITIES:
@@ -131,7 +133,7 @@ class Posterior:
         return self._array(ak.zip({k: v.copy() for k, v in fields.items()}, depth_limit=2).layout)
 
     def log_prob(self, neutrino: Any) -> ak.Array:
-        """Return the log density at one neutrino per event, in (px, py, eta) with momenta in GeV."""
+        """Return the log density at one neutrino per event, in (px, py, eta) and per GeV^2."""
         pt, eta, phi, _ = four_vectors(neutrino, "neutrino")
         if len(pt) != len(self):
             raise InputError(f"neutrino has {len(pt)} events but the posterior has {len(self)}")
@@ -176,7 +178,7 @@ class Posterior:
 
         def ends(density: Density, lepton: Tensor) -> Tensor:
             if (axis := density.coordinates.axis(quantity)) is None:
-                return _drawn(quantity, density, lepton).quantile(tails, 0)
+                return _drawn(quantity, density, lepton).sort(0).values[(tails * _DRAWS).long()]
             return axis.from_coordinate(density.mixture.quantile(axis.number, tails))
 
         points = 2 if self._densities.has_axis(quantity) else _DRAWS

@@ -32,11 +32,17 @@ class NeutrinoSchema(NanoAODSchema):  # type: ignore[misc]
 
 
 def _none_where_invalid(record: dict[str, Any]) -> dict[str, Any]:
-    valid = record["contents"][record["fields"].index("valid")]
+    fields = dict(zip(record["fields"], record["contents"], strict=True))
+    if "b_valid" in fields:  # as an index, the stored -1 would choose the last jet
+        fields["b_index"] = _masked(fields["b_index"], fields["b_valid"])
+    return _masked(record | {"contents": list(fields.values())}, fields["valid"])
+
+
+def _masked(form: dict[str, Any], flag: dict[str, Any]) -> dict[str, Any]:
     return {
         "class": "ByteMaskedArray",
         "mask": "i8",
         "valid_when": True,
-        "content": record,
-        "form_key": valid["form_key"],
+        "content": form,
+        "form_key": flag["form_key"],
     }

@@ -102,7 +102,7 @@ class Adapter:
         self.read(slice(0, min(self.length, 1)))
 
     def read(self, rows: slice) -> tuple[Batch, Array, Rows]:
-        """Return the batch of usable events, a status for all ``rows``, and where the usable are."""
+        """Return the batch of usable events, a status for all ``rows``, and their places."""
         layouts, needs = self.layouts, self.needs
         lepton, met, status, usable = read_lepton_and_met(
             layouts["lepton"], layouts["met"], rows, needs.kinds["lepton"], self.scale

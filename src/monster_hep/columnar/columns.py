@@ -70,6 +70,11 @@ class Column:
         return scatter(self.values, self.rows, len(self))
 
 
+def filled(values: Any, missing: float) -> Array:
+    """A rectangular array in NumPy, with ``missing`` in place of None."""
+    return np.asarray(ak.to_numpy(ak.fill_none(values, missing)))
+
+
 def scatter(values: Array, rows: Array, length: int) -> Array:
     """An array with ``values`` at ``rows``, and NaN or 0 elsewhere."""
     result = np.full(length, np.nan if values.dtype.kind == "f" else 0, values.dtype)

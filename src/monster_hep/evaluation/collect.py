@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
-import awkward as ak
 import numpy as np
 
 from monster_hep import kinematics
 from monster_hep.batch import EVENT_ROWS, JET_ROWS, FlatResult
 from monster_hep.cleaning import JetCuts
 from monster_hep.columnar.adapter import Adapter, Needs
+from monster_hep.columnar.columns import filled
 from monster_hep.columnar.objects import Objects
 from monster_hep.columnar.vectors import four_vectors
 from monster_hep.errors import InputError
@@ -50,7 +50,7 @@ class Events:
             met=event[EVENT_ROWS.index("met_pt")].copy(),
             jets=jets[:4].T,
             btag=jets[JET_ROWS.index("btag")].T > 0,
-            leptonic_b=self._slots(_filled(labels, -1)),
+            leptonic_b=self._slots(filled(labels, -1)),
             weight=_weights(objects),
         )
 
@@ -74,14 +74,14 @@ class Events:
         """Add the log density, the intervals' verdicts and the first events' eta marginals."""
         posterior = reco.posterior(**_arguments(self.objects, reco))
         draws = posterior.sample(_DRAWS)
-        drawn = kinematics.to_cartesian(*(_filled(draws[k], np.nan) for k in ("pt", "eta", "phi")))
+        drawn = kinematics.to_cartesian(*(filled(draws[k], np.nan) for k in ("pt", "eta", "phi")))
         truth = kinematics.to_cartesian(*self.sample.truth.T[:3])
         rank = np.stack([(x < t[:, None]).sum(axis=1) for x, t in zip(drawn, truth, strict=True)])
         first = take(self.objects, slice(examples))
         marginal = reco.posterior(**_arguments(first, reco)).marginal("eta", ETA_GRID)
         return replace(
             prediction,
-            log_density=_filled(posterior.log_prob(self.objects.truth), np.nan),
+            log_density=filled(posterior.log_prob(self.objects.truth), np.nan),
             in_interval=((rank >= _CENTRAL_RANKS[0]) & (rank <= _CENTRAL_RANKS[1])).T,
             eta_density=np.reshape(marginal.to_list(), (-1, len(ETA_GRID))),
         )
@@ -163,14 +163,10 @@ def _arguments(objects: Objects, reco: NeutrinoReconstructor) -> dict[str, Any]:
 def _weights(objects: Objects) -> Array:
     if objects.weight is None:
         return np.ones(len(objects.lepton))
-    weight = _filled(objects.weight, np.nan).astype(np.float64)
+    weight = filled(objects.weight, np.nan).astype(np.float64)
     if not np.isfinite(weight).all():
         raise InputError("an event's weight is missing or not finite: fix it, or give no weights")
     return weight
-
-
-def _filled(values: Any, missing: float) -> Array:
-    return np.asarray(ak.to_numpy(ak.fill_none(values, missing)))
 
 
 def _neutrino(result: FlatResult) -> Array:

@@ -47,6 +47,8 @@ def output_columns(
             dtype = {"f": np.float32, "i": np.int32}.get(values.dtype.kind, values.dtype)
             columns[f"{prefix}_{name}"] = values.astype(dtype, copy=False)
         columns[f"{prefix}_valid"] = result.valid
+    if "b_index" in neutrino.columns:
+        columns["Neutrino_b_valid"] = neutrino.columns["b_index"] >= 0
     return columns
 
 

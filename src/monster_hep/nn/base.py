@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from monster_hep.batch import EVENT_ROWS, JET_ROWS
 from monster_hep.nn.coordinates import Coordinates
 
 NO_B_JET = -1
@@ -59,6 +60,15 @@ class Network(Trainable):
 
     ESTIMATORS: ClassVar[tuple[str, ...]]
     COORDINATES: ClassVar[type[Coordinates]]
+    jet_extras: "InputLayer | None"
+    event_extras: "InputLayer | None"
+
+    def standardise_extras(self, examples: Examples) -> None:
+        """Fix the scales of any extra inputs."""
+        if self.jet_extras is not None:
+            self.jet_extras.fit(examples.jets[len(JET_ROWS) :, examples.jets[0] > 0])
+        if self.event_extras is not None:
+            self.event_extras.fit(examples.event[len(EVENT_ROWS) :])
 
     @abstractmethod
     def answers(self, event: Tensor, jets: Tensor, wanted: tuple[str, ...]) -> list[Tensor]:

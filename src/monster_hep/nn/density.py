@@ -68,7 +68,9 @@ class Density:
 class Densities:
     """A network's posterior rows, worked through in pieces that stay in cache."""
 
-    def __init__(self, info: ModelInfo, rows: Array, direction: Array, numbers: Array | None):
+    def __init__(
+        self, info: ModelInfo, rows: Array, direction: Array, numbers: Array | None
+    ) -> None:
         """``direction`` is the leptons' (eta, phi), which keys the draws if ``numbers`` is None."""
         self.coordinates = NETWORKS[info.architecture].COORDINATES
         self.end = self.coordinates.ROWS + PARAMETERS_PER_COMPONENT * info.shape.components

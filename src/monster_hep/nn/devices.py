@@ -24,7 +24,7 @@ def checked_device(name: str) -> torch.device:
 
 def record(work: Callable[[], object], device: torch.device) -> torch.cuda.CUDAGraph:
     """Run ``work`` twice to warm up, then capture its kernels to be replayed as one launch."""
-    stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+    stream = torch.cuda.Stream(device)
     stream.wait_stream(torch.cuda.current_stream(device))
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.device(device):

@@ -2,6 +2,9 @@
 
 In the lepton's frame the lepton points along x with eta = 0, MET has py >= 0, and the boost from
 the laboratory is toward +z. Nothing computed there changes when the event is rotated or mirrored.
+
+A quantity of the event has the shape (1, N) and one of its jets (1, J, N). They broadcast, and
+they join without the reshaping steps that would dominate a small call to the exported graph.
 """
 
 from typing import NamedTuple
@@ -9,11 +12,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from monster_hep.batch import EVENT_ROWS, JET_ROWS
 from monster_hep.kinematics import TOP_MASS, W_MASS
 from monster_hep.nn.coordinates import Shell
 
+EVENT_FEATURES, JET_FEATURES = 23, 24
 _TIE_BREAK = 1e-12
 _W2, _TOP2 = W_MASS**2, TOP_MASS**2
+_TYPICAL_RESOLUTION = 25.0
 
 
 class Features(NamedTuple):
@@ -32,112 +38,87 @@ class Features(NamedTuple):
 
 
 def _peak(x: Tensor, width: float) -> Tensor:
-    return width**2 / (x * x + width**2)
+    """Return a curve of height 1 / width^2 that falls to half at +-width."""
+    return (x * x + width**2).reciprocal()
 
 
-def _hadronic_w(p4: Tensor, mass2: Tensor, untagged: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Score each jet's best chance to come from a W, and average the candidate Ws.
+def _boosted(pt: Tensor, eta: Tensor, mass2: Tensor, boost: Tensor) -> tuple[Tensor, Tensor]:
+    """Return E and pz after a boost along the beam, by way of E + pz and E - pz."""
+    growth = eta.exp()
+    lab_z = (0.5 * pt) * (growth - growth.reciprocal())
+    transverse2 = pt * pt + mass2
+    half_plus = ((lab_z * lab_z + transverse2).sqrt() + lab_z + 1e-6) / (2 * boost.exp())
+    half_minus = 0.25 * transverse2 / half_plus
+    return half_plus + half_minus, half_plus - half_minus
+
+
+def _hadronic_w(
+    p4: Tensor, lowered: Tensor, mass2: Tensor, untagged: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Score each jet by how nearly it makes a W with others, and average those candidate Ws.
 
     Returns:
-        The score (J, N), the scores' sum (N,) and the W's four-momentum (4, N).
+        The scores (1, J, N), their sum (1, N) and the W's four-momentum (4, N).
     """
-    lowered = torch.cat((p4[:1], -p4[1:]))
-    half = 0.5 * mass2 - 0.25 * _W2
-    excess = (p4.unsqueeze(1) * lowered.unsqueeze(2)).sum(0) + half + half.unsqueeze(1)
-    slots = torch.arange(len(mass2), device=p4.device)
-    distinct = (slots.reshape(-1, 1, 1) != slots.unsqueeze(1)).to(p4.dtype)
-    score = (_peak(excess, 0.15 * _W2) * distinct * untagged.unsqueeze(1)).sum(0) * untagged
-    total = score.sum(0)
+    width, half = 0.15 * _W2, 0.5 * mass2 - 0.25 * _W2
+    excess = (p4.unsqueeze(1) * lowered.unsqueeze(2)).sum(0) + half + half.transpose(0, 1)
+    slots = torch.arange(p4.shape[1], device=p4.device)
+    distinct = (slots.reshape(-1, 1, 1) != slots.unsqueeze(1)).to(p4.dtype) * width**2
+    pairs = _peak(excess, width) * distinct * untagged.transpose(0, 1)
+    score = pairs.sum(0, keepdim=True) * untagged
+    total = score.sum(1)
     return score, total, (p4 * score).sum(1) / (0.5 * total + 0.01)
 
 
-def features(event: Tensor, jets: Tensor, x: str = "") -> Features:
+def features(event: Tensor, jets: Tensor) -> Features:
     """Compute the inputs from raw events (rows, N) and jets (rows, J, N)."""
-    lepton_pt, lepton_eta, lepton_phi, _, _, met, met_phi, resolution = event[:8].unbind()
-    pt, eta, phi, mass, tag = jets[:5].unbind()
-    real = pt.sign()
+    rows = event.split(1)[: len(EVENT_ROWS)]
+    lepton_pt, lepton_eta, lepton_phi, _, _, met, met_phi, resolution = rows
+    pt, eta, phi, mass, tag = jets.split(1)[: len(JET_ROWS)]
+    real, mass2 = pt.sign(), mass * mass
 
     # Into the lepton's frame. Where MET or the lepton picks no side, the jets do.
     met_angle, angle = met_phi - lepton_phi, phi - lepton_phi
     met_x, met_y = met * met_angle.cos(), met * met_angle.sin()
     cos, sin = angle.cos(), angle.sin()
-    sign_y = (met_y + _TIE_BREAK * (pt * sin).sum(0)).sign()
-    sign_z = (lepton_eta + _TIE_BREAK * (pt * eta).sum(0)).sign()
+    sign_y = (met_y + _TIE_BREAK * (pt * sin).sum(1)).sign()
+    sign_z = (lepton_eta + _TIE_BREAK * (pt * eta).sum(1)).sign()
     met_y, sin, eta, boost = met_y * sign_y, sin * sign_y, eta * sign_z, lepton_eta * sign_z
-    growth, mass2 = eta.exp(), mass * mass
-    lab_z = pt * (0.5 * growth - 0.5 / growth)
-    transverse2 = pt * pt + mass2
-    half_plus = ((lab_z * lab_z + transverse2).sqrt() + lab_z + 1e-6) * (0.5 * (-boost).exp())
-    half_minus = 0.25 * transverse2 / half_plus
-    energy, px, py, pz = half_plus + half_minus, pt * cos, pt * sin, half_plus - half_minus
-    p4 = torch.stack((energy, px, py, pz))
+    (energy, pz), px, py = _boosted(pt, eta, mass2, boost), pt * cos, pt * sin
+    p4 = torch.cat((energy, px, py, pz))
+    lowered = torch.cat((energy, -px, -py, -pz))
 
-    # The W-mass solutions, with MET scaled down where its transverse mass is too large.
+    # The W-mass solutions have E - px = k. MET is scaled down where its mT is too large.
     met = (met * met + 1).sqrt()
     k, gap = (0.5 * _W2) / lepton_pt, met - met_x + 1e-3
     shrink = (k / gap).clamp(max=1)
     nu_x, nu_y = shrink * met_x, shrink * met_y
     nu_z = ((k - gap).relu() * (k + met + met_x)).sqrt()
 
-    # Masses of each jet with the lepton, with either leptonic W, and with the hadronic W.
-    w_score, w_total, w = _hadronic_w(p4, mass2, real - tag)
-    along = energy - px
-    with_lepton = mass2 + 2 * lepton_pt * along
-    with_w = with_lepton + _W2 + energy * (2 * k) + along * (2 * nu_x) - py * (2 * nu_y)
-    split = pz * (2 * nu_z)
-    with_other_w = mass2 + _W2 + (p4 * torch.cat((2 * w[:1], -2 * w[1:])).unsqueeze(1)).sum(0)
-    tops = (
-        (torch.stack((with_w - split, with_w + split, with_other_w)) / _TOP2).clamp(min=0.1).log()
-    )
-    scales = (torch.stack((pt, with_lepton, mass2)).relu() + 1).log()
+    # Half the squared mass of each jet with the lepton, either leptonic W, and the hadronic W.
+    w_score, w_total, w = _hadronic_w(p4, lowered, mass2, real - tag)
+    along, unbound = energy - px, 0.5 * (mass2 + _W2)
+    with_lepton = lepton_pt * along
+    with_w, split = unbound + with_lepton + energy * k + along * nu_x - py * nu_y, pz * nu_z
+    with_other_w = unbound + (lowered * w.unsqueeze(1)).sum(0, keepdim=True)
+    tops = torch.cat((with_w - split, with_w + split, with_other_w)) * (2 / _TOP2)
+    tops = tops.clamp(min=0.1).log()
 
     told = resolution.sign()
-    visible = p4.sum(1)
-    total_e = visible[0] + lepton_pt
-    logs = torch.stack(
-        (lepton_pt, met, gap + 1, nu_z + 10, total_e, pt.sum(0) + 20, resolution + 25 * (1 - told))
-    ).log()
-    momenta = torch.stack(
-        (
-            met_x,
-            met_y,
-            visible[1] + lepton_pt + met_x,
-            visible[2] + met_y,
-            visible[3],
-            w[1],
-            w[2],
-            w[3],
-        )
+    jets_e, jets_x, jets_y, jets_z = p4.sum(1).split(1)
+    visible_e, resolution = jets_e + lepton_pt, resolution + _TYPICAL_RESOLUTION * (1 - told)
+    # What each jet is told of its event, and what only the event's layers are.
+    scales = torch.cat((lepton_pt, met, gap + 1, nu_z + 10, resolution)).log()
+    shared = torch.cat((scales, boost, shrink, real.sum(1), tag.sum(1), w_total))
+    momenta = torch.cat((met_x, met_y, jets_x + lepton_pt + met_x, jets_y + met_y, jets_z, w[1:]))
+    activity = torch.cat((visible_e, pt.sum(1) + 20)).log()
+    ratios = (momenta / (momenta.abs() + 150), met_x / met, jets_z / visible_e)
+    per_event = torch.cat((shared, activity, told, *ratios))
+
+    sizes = (torch.cat((pt, with_lepton, mass)).abs() + 1).log()
+    context = shared.unsqueeze(1).expand(-1, pt.shape[1], -1)
+    per_jet = torch.cat(
+        (cos, sin, eta - boost, tag, w_score, sizes, tops, _peak(tops, 0.2), context)
     )
-    compressed = momenta / (momenta.abs() + 150)
-    plain = torch.stack(
-        (boost, shrink, told, met_x / met, visible[3] / total_e, real.sum(0), tag.sum(0), w_total)
-    )
-    per_event = torch.cat((logs, compressed, plain))
-    shared = torch.cat((logs[:4], logs[6:], plain[:2], plain[5:]))
-    if "few" in x:
-        shared = torch.cat((logs[:1], logs[3:4], plain[6:7]))
-    parts = [
-        torch.stack((cos, sin, eta - boost, tag, w_score)),
-        scales,
-        tops,
-        _peak(tops, 0.2),
-        shared.unsqueeze(1).expand(-1, pt.shape[0], -1),
-    ]
-    if "ellipse" in x:
-        a = along / k + 1e-4
-        c = (
-            0.5 * a * (nu_y * nu_y - k * k)
-            + energy * k
-            - py * nu_y
-            - 0.5 * (_TOP2 - _W2 - with_lepton)
-        )
-        disc = pz * pz - 2 * a * c
-        r = disc.relu().sqrt()
-        z = torch.stack((pz + r, pz - r)) / a
-        dx = (z * z + (nu_y * nu_y - k * k)) / (2 * k) - met_x
-        both = torch.cat((z, dx))
-        parts.append(both / (both.abs() + 60))
-        parts.append((r / (energy + 1)).unsqueeze(0))
-    shell = Shell(lepton_pt, lepton_eta, lepton_phi, sign_y, sign_z, nu_y)
-    return Features(per_event, torch.cat(parts), real, shell, nu_z / Shell.PZ_UNIT)
+    shell = Shell(*(x[0] for x in (lepton_pt, lepton_eta, lepton_phi, sign_y, sign_z, nu_y)))
+    return Features(per_event, per_jet, real[0], shell, nu_z[0] / Shell.PZ_UNIT)

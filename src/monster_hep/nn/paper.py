@@ -62,7 +62,9 @@ class PaperNetwork(Network):
     COORDINATES = Standardised
     target_scales: Tensor
 
-    def __init__(self, shape: PaperArchitecture, jet_extras: int = 0, event_extras: int = 0):
+    def __init__(
+        self, shape: PaperArchitecture, jet_extras: int = 0, event_extras: int = 0
+    ) -> None:
         super().__init__()
         width = shape.width
         self.met, self.lepton, self.jet = (InputLayer(n, width) for n in (2, 5, 5))
@@ -79,14 +81,10 @@ class PaperNetwork(Network):
 
     def standardise(self, examples: Examples) -> None:
         met, lepton, jets = paper_features(examples.event, examples.jets)
-        real = examples.jets[0] > 0
         self.met.fit(met)
         self.lepton.fit(lepton)
-        self.jet.fit(jets[:, real])
-        if self.jet_extras is not None:
-            self.jet_extras.fit(examples.jets[len(JET_ROWS) :, real])
-        if self.event_extras is not None:
-            self.event_extras.fit(examples.event[len(EVENT_ROWS) :])
+        self.jet.fit(jets[:, examples.jets[0] > 0])
+        self.standardise_extras(examples)
         if not self.target_scales.any():
             target = torch.cat((cartesian(examples.truth)[:2], examples.truth[1:2]))
             self.target_scales[:, 0] = torch.cat((target.mean(1), target.std(1)))

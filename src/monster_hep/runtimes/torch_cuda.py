@@ -27,7 +27,7 @@ class _Replay:
         self.event = torch.ones(len(EVENT_ROWS) + len(info.event_extras), size, device=device)
         self.jets = torch.zeros(len(JET_ROWS) + len(info.jet_extras), MAX_JETS, size, device=device)
         self.lock = threading.Lock()
-        self.finished = torch.cuda.Event()  # type: ignore[no-untyped-call]
+        self.finished = torch.cuda.Event()
 
         def work() -> None:
             (self.answer,) = network.answers(self.event, self.jets, (output,))
@@ -72,7 +72,7 @@ class CudaRuntime:
         # A fixed set, since torch caches memory per stream.
         self.streams: queue.LifoQueue[torch.cuda.Stream] = queue.LifoQueue()
         for _ in range(self.lanes):
-            self.streams.put(torch.cuda.Stream(self.device))  # type: ignore[no-untyped-call]
+            self.streams.put(torch.cuda.Stream(self.device))
 
     @contextmanager
     def lane(self, xp: Any) -> Iterator[None]:
@@ -85,7 +85,7 @@ class CudaRuntime:
 
     def _to_device(self, array: Array) -> Tensor:
         if not isinstance(array, np.ndarray):
-            return torch.from_dlpack(array).to(self.device)
+            return torch.utils.dlpack.from_dlpack(array).to(self.device)
         pinned = torch.empty_like(torch.from_numpy(array), pin_memory=True)
         np.copyto(pinned.numpy(), array)  # torch's own copy would start its CPU threads
         return pinned.to(self.device, non_blocking=True)

@@ -10,12 +10,12 @@ from monster_hep.cleaning import JetCuts, passes_jet_cuts
 from monster_hep.nn.base import NO_B_JET, Examples
 from monster_hep.nn.coordinates import cartesian
 
-_UNTOLD_RESOLUTIONS = (19.0, 35.0)
+_UNTOLD_RESOLUTIONS = (19.0, 33.0)
 """Those of ordinary LHC detectors, in GeV."""
 
 
 def _met_residual(examples: Examples) -> Tensor:
-    met, phi = examples.event[5:7]
+    met, phi = examples.event[5:7].unbind()
     return met * torch.stack((phi.cos(), phi.sin())) - cartesian(examples.truth)[:2]
 
 
@@ -99,7 +99,9 @@ class Augmenter:
             jets[:4, slot] = torch.where(had_jet[slot], jets[:4, slot], soft)
 
         threshold = self.cuts.min_pt + sometimes(0.2, self._uniform(per_event, 0, 20))
-        kept = passes_jet_cuts(jets, *examples.event[1:3], self.cuts) & (pt > threshold)
+        kept = passes_jet_cuts(jets, examples.event[1], examples.event[2], self.cuts) & (
+            pt > threshold
+        )
         b_is_gone = (label >= 0) & ~kept.gather(0, label.clamp(min=0).unsqueeze(0))[0]
         label = torch.where(b_is_gone, NO_B_JET, label)
         return examples._replace(jets=jets * kept, label=label), recoil

@@ -22,7 +22,7 @@ class Checkpoint:
     def __init__(self, trainer: Trainer, output: Path, settings: str) -> None:
         digest = hashlib.sha256(settings.encode())
         for tensor in (*trainer.training, *trainer.validation, *trainer.state().values()):
-            digest.update(tensor.cpu().contiguous().numpy())
+            digest.update(tensor.cpu().contiguous().numpy().data)
         self.trainer = trainer
         self.path = output.with_name(f"{output.name}.{digest.hexdigest()[:12]}.checkpoint")
 
@@ -32,7 +32,7 @@ class Checkpoint:
         if not self.path.exists():
             return
         try:
-            with safetensors.safe_open(self.path, "pt") as saved:  # type: ignore[no-untyped-call]
+            with safetensors.safe_open(self.path, "pt") as saved:
                 for name, value in self.trainer.state().items():
                     value.copy_(saved.get_tensor(name))
                 self.trainer.history = json.loads(saved.metadata()["history"])

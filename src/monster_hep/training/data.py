@@ -1,19 +1,17 @@
 """From selected objects to the padded tensors that a trainer takes."""
 
 from collections.abc import Iterable
-from typing import Any
 
-import awkward as ak
 import numpy as np
 import torch
 from torch import Tensor
 
 from monster_hep.cleaning import MAX_PT, JetCuts
 from monster_hep.columnar.adapter import Adapter, Needs
+from monster_hep.columnar.columns import filled
 from monster_hep.columnar.objects import Objects
 from monster_hep.columnar.vectors import four_vectors
 from monster_hep.errors import InputError
-from monster_hep.kinematics import Array
 from monster_hep.nn import draws
 from monster_hep.nn.base import NO_B_JET, UNLABELLED, Examples
 from monster_hep.padding import pad_usable
@@ -28,20 +26,16 @@ def _needs_of(objects: Objects) -> Needs:
     return Needs(True, per_jet, tuple(name for name in objects.extras if name not in per_jet))
 
 
-def _filled(values: Any, missing: float) -> Array:
-    return ak.to_numpy(ak.fill_none(ak.Array(values), missing))
-
-
 def _examples_of(objects: Objects, cuts: JetCuts) -> tuple[Examples, Tensor | None]:
     if objects.truth is None:
         raise InputError("training needs the true neutrino: name it, as in --truth GenNu")
     adapter = Adapter(objects.arguments(), _needs_of(objects))
     rows, event, jets, index = pad_usable(adapter, cuts)
     truth = np.stack(four_vectors(objects.truth, "truth")[:3])[:, rows].astype(np.float32)
-    weight = np.ones(len(rows)) if objects.weight is None else _filled(objects.weight, np.nan)[rows]
+    weight = np.ones(len(rows)) if objects.weight is None else filled(objects.weight, np.nan)[rows]
     label = np.full(len(rows), UNLABELLED)
     if objects.leptonic_b is not None:
-        match = (index == _filled(objects.leptonic_b, -1)[rows]) & (index >= 0)
+        match = (index == filled(objects.leptonic_b, -1)[rows]) & (index >= 0)
         label = np.where(match.any(0), match.argmax(0), NO_B_JET)
     sound = (truth[0] > 0) & (truth[0] < MAX_PT) & (abs(truth[1:]) < 12).all(0)
     sound = np.flatnonzero(sound & np.isfinite(weight))

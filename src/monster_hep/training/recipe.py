@@ -1,7 +1,9 @@
 """The settings of a training run, readable without torch."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from monster_hep.errors import InputError
 
@@ -42,7 +44,7 @@ class Recipe:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        rules = {
+        rules: dict[str, tuple[tuple[str, ...], Callable[[Any], bool]]] = {
             "above 0": (("epochs", "batch_size", "learning_rate", "clip"), lambda x: x > 0),
             "0 or more": (("weight_decay", "seed"), lambda x: x >= 0),
             "from 0 up to 1": (("warmup", "beta1", "beta2"), lambda x: 0 <= x < 1),
@@ -51,7 +53,7 @@ class Recipe:
         }
         for wanted, (names, holds) in rules.items():
             for name in names:
-                if not holds(getattr(self, name)):  # type: ignore[no-untyped-call]
+                if not holds(getattr(self, name)):
                     raise InputError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
 
     def learning_rate_at(self, progress: float) -> float:
@@ -74,5 +76,5 @@ DEFAULT = Recipe(
     keep_best="loss",
     vary_met=True,
 )
-FINE_TUNING = {"epochs": 30, "batch_size": 256, "learning_rate": 5e-4}
+FINE_TUNING: dict[str, Any] = {"epochs": 30, "batch_size": 256, "learning_rate": 5e-4}
 """What changes in either recipe when training starts from a model."""

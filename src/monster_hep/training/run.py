@@ -81,6 +81,12 @@ def _outside_fold(examples: Examples, numbers: Tensor | None, fold: int, folds: 
     return examples.select((numbers % folds != fold).nonzero()[:, 0])
 
 
+def _layout_name(read: ReadOptions) -> str | None:
+    """Name the layout without its folder: a model is passed on, and paths are private."""
+    layout = read.layout
+    return Path(layout).name if isinstance(layout, str | os.PathLike) else layout and layout.name
+
+
 def _fit(trainer: Trainer, checkpoint: Checkpoint, label: str, progress: bool) -> dict[str, Any]:
     checkpoint.resume()
     done, total = len(trainer.history), trainer.recipe.epochs
@@ -159,7 +165,7 @@ def train(
             "files": [Path(str(file)).name for file in files],
             "events": len(examples.weight),
             "met_resolution": met_resolution(examples),
-            "read": asdict(replace(read, layout=read.layout and Path(read.layout).name)),
+            "read": vars(read) | {"layout": _layout_name(read)},
             "init": start and start.fingerprint,
             "recipe": asdict(steps),
             "device": device,

@@ -68,7 +68,7 @@ class Trainer:
         self._stream = None
         self._advance = self._step
         if self.device.type == "cuda":
-            self._stream = torch.cuda.Stream(self.device)  # type: ignore[no-untyped-call]
+            self._stream = torch.cuda.Stream(self.device)
             self._advance = record(self._step, self.device).replay
         else:
             with torch.random.fork_rng(devices=[]):
@@ -92,11 +92,11 @@ class Trainer:
         examples = self.training.select(events)
         return examples if self._augment is None else self._augment(examples)
 
-    def _mean_loss(self, examples: Examples) -> Tensor:
+    def _summed_loss(self, examples: Examples) -> Tensor:
         loss, negative = self.network.loss(examples), examples.weight < 0
         # An event of negative weight could otherwise lower the sum without bound.
         ceiling = torch.where(negative, 0, loss.detach()).max()
-        return (torch.where(negative, loss.clamp(max=ceiling), loss) * examples.weight).mean()
+        return (torch.where(negative, loss.clamp(max=ceiling), loss) * examples.weight).sum()
 
     def _step(self) -> None:
         cursor = self._cursor % len(self._rates)
@@ -104,7 +104,7 @@ class Trainer:
         self._rate.copy_(self._rates.index_select(0, cursor)[0])
         self._optimiser.zero_grad()
         with torch.enable_grad():
-            self._mean_loss(self._block.select(events)).backward()  # type: ignore[no-untyped-call]
+            (self._summed_loss(self._block.select(events)) / self._batch_size).backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.clip, foreach=True)
         self._optimiser.step()
         self._cursor += 1
@@ -146,7 +146,7 @@ class Trainer:
         with self._seeded(self.recipe.epochs), torch.no_grad():
             for parts in zip(*(part.split(size, -1) for part in self.validation), strict=True):
                 examples = Examples(*parts)
-                losses.append(self._mean_loss(examples) * len(examples.weight))
+                losses.append(self._summed_loss(examples))
                 points.append(self.network.point(examples.event, examples.jets))
             loss = float(torch.stack(losses).sum() / self.validation.weight.sum())
             point, truth, weight = (
@@ -154,12 +154,12 @@ class Trainer:
                 for x in (torch.cat(points, 1), self.validation.truth, self.validation.weight)
             )
         self.network.train()
-        error = momentum_error(point, truth)
+        error = momentum_error(tuple(point), tuple(truth))
         p68, p95 = (float(weighted_quantile(error, q, weight)) for q in (0.68, 0.95))
         return {"p68": p68, "p95": p95, "loss": loss}
 
     def epochs(self) -> Iterator[dict[str, float]]:
-        """Run the epochs that are left, yielding each one's figures, and end on the best weights."""
+        """Run the remaining epochs, yielding each one's figures, and end on the best weights."""
         while len(self.history) < self.recipe.epochs:
             self.train_epoch()
             figures = self.validate()
