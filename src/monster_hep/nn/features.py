@@ -7,6 +7,7 @@ A quantity of the event has the shape (1, N) and one of its jets (1, J, N). They
 they join without the reshaping steps that would dominate a small call to the exported graph.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -52,22 +53,22 @@ def _boosted(pt: Tensor, eta: Tensor, mass2: Tensor, boost: Tensor) -> tuple[Ten
     return half_plus + half_minus, half_plus - half_minus
 
 
-def _hadronic_w(
-    p4: Tensor, lowered: Tensor, mass2: Tensor, untagged: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Score each jet by how nearly it makes a W with others, and average those candidate Ws.
+def _dot(a: Sequence[Tensor], b: Sequence[Tensor]) -> Tensor:
+    return a[0] * b[0] - a[1] * b[1] - a[2] * b[2] - a[3] * b[3]
 
-    Returns:
-        The scores (1, J, N), their sum (1, N) and the W's four-momentum (4, N).
-    """
+
+def _w_scores(p4: Sequence[Tensor], mass2: Tensor, untagged: Tensor) -> Tensor:
+    """Score each untagged jet by how nearly it makes a W with the others."""
     width, half = 0.15 * _W2, 0.5 * mass2 - 0.25 * _W2
-    excess = (p4.unsqueeze(1) * lowered.unsqueeze(2)).sum(0) + half + half.transpose(0, 1)
-    slots = torch.arange(p4.shape[1], device=p4.device)
-    distinct = (slots.reshape(-1, 1, 1) != slots.unsqueeze(1)).to(p4.dtype) * width**2
-    pairs = _peak(excess, width) * distinct * untagged.transpose(0, 1)
-    score = pairs.sum(0, keepdim=True) * untagged
-    total = score.sum(1)
-    return score, total, (p4 * score).sum(1) / (0.5 * total + 0.01)
+    excess = _dot([x.transpose(0, 1) for x in p4], p4) + half + half.transpose(0, 1)
+    slots = torch.arange(mass2.shape[1], device=mass2.device)
+    distinct = (slots.reshape(-1, 1, 1) != slots.unsqueeze(1)).to(mass2.dtype) * width**2
+    return (_peak(excess, width) * distinct * untagged).sum(1) * untagged
+
+
+def _sums(*quantities: Tensor) -> Sequence[Tensor]:
+    """Sum each over the jets. ONNX Runtime does several together faster than it does one."""
+    return torch.cat(quantities).sum(1).split(1)
 
 
 def features(event: Tensor, jets: Tensor) -> Features:
@@ -81,12 +82,11 @@ def features(event: Tensor, jets: Tensor) -> Features:
     met_angle, angle = met_phi - lepton_phi, phi - lepton_phi
     met_x, met_y = met * met_angle.cos(), met * met_angle.sin()
     cos, sin = angle.cos(), angle.sin()
-    sign_y = (met_y + _TIE_BREAK * (pt * sin).sum(1)).sign()
-    sign_z = (lepton_eta + _TIE_BREAK * (pt * eta).sum(1)).sign()
+    lean_y, lean_z, jet_count, tag_count, jets_pt = _sums(pt * sin, pt * eta, real, tag, pt)
+    sign_y, sign_z = (met_y + _TIE_BREAK * lean_y).sign(), (lepton_eta + _TIE_BREAK * lean_z).sign()
     met_y, sin, eta, boost = met_y * sign_y, sin * sign_y, eta * sign_z, lepton_eta * sign_z
     (energy, pz), px, py = _boosted(pt, eta, mass2, boost), pt * cos, pt * sin
-    p4 = torch.cat((energy, px, py, pz))
-    lowered = torch.cat((energy, -px, -py, -pz))
+    p4 = (energy, px, py, pz)
 
     # The W-mass solutions have E - px = k. MET is scaled down where its mT is too large.
     met = (met * met + 1).sqrt()
@@ -95,23 +95,26 @@ def features(event: Tensor, jets: Tensor) -> Features:
     nu_x, nu_y = shrink * met_x, shrink * met_y
     nu_z = ((k - gap).relu() * (k + met + met_x)).sqrt()
 
+    # The hadronic W is the average of the pairs of jets, weighted by their scores.
+    w_score = _w_scores(p4, mass2, real - tag)
+    jets_e, jets_x, jets_y, jets_z, w_total = _sums(*p4, w_score)
+    w = ((torch.cat(p4) * w_score).sum(1) / (0.5 * w_total + 0.01)).split(1)
+
     # Half the squared mass of each jet with the lepton, either leptonic W, and the hadronic W.
-    w_score, w_total, w = _hadronic_w(p4, lowered, mass2, real - tag)
     along, unbound = energy - px, 0.5 * (mass2 + _W2)
     with_lepton = lepton_pt * along
     with_w, split = unbound + with_lepton + energy * k + along * nu_x - py * nu_y, pz * nu_z
-    with_other_w = unbound + (lowered * w.unsqueeze(1)).sum(0, keepdim=True)
+    with_other_w = unbound + _dot(p4, w)
     tops = torch.cat((with_w - split, with_w + split, with_other_w)) * (2 / _TOP2)
     tops = tops.clamp(min=0.1).log()
 
     told = resolution.sign()
-    jets_e, jets_x, jets_y, jets_z = p4.sum(1).split(1)
     visible_e, resolution = jets_e + lepton_pt, resolution + _TYPICAL_RESOLUTION * (1 - told)
     # What each jet is told of its event, and what only the event's layers are.
     scales = torch.cat((lepton_pt, met, gap + 1, nu_z + 10, resolution)).log()
-    shared = torch.cat((scales, boost, shrink, real.sum(1), tag.sum(1), w_total))
-    momenta = torch.cat((met_x, met_y, jets_x + lepton_pt + met_x, jets_y + met_y, jets_z, w[1:]))
-    activity = torch.cat((visible_e, pt.sum(1) + 20)).log()
+    shared = torch.cat((scales, boost, shrink, jet_count, tag_count, w_total))
+    momenta = torch.cat((met_x, met_y, jets_x + lepton_pt + met_x, jets_y + met_y, jets_z, *w[1:]))
+    activity = torch.cat((visible_e, jets_pt + 20)).log()
     ratios = (momenta / (momenta.abs() + 150), met_x / met, jets_z / visible_e)
     per_event = torch.cat((shared, activity, told, *ratios))
 
