@@ -10,6 +10,10 @@ from plain_events import assert_same, column, plain, rows, truth
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 import monster_hep as mh
+from monster_hep.batch import Batch
+from monster_hep.nn.base import Examples
+from monster_hep.nn.density import Densities
+from monster_hep.runtimes.onnx_cpu import OnnxRuntime
 
 MODELS = ("default", "paper")
 
@@ -30,18 +34,46 @@ def test_an_absent_device_is_an_error():
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_the_network_stays_on_its_device_and_never_reads_a_value(model):
+def test_everything_stays_on_the_device_and_no_value_is_read(model):
     # Fake tensors raise on mixed devices, and on anything that would wait for the GPU.
-    module = mh.NeutrinoReconstructor(model).module()
+    reco = mh.NeutrinoReconstructor(model)
+    module = reco.module()
     with FakeTensorMode():
         for layer in module.modules():
             for store in (layer._parameters, layer._buffers):
-                for name, value in store.items():
-                    if value is not None:
-                        store[name] = torch.empty(value.shape, device="meta")
+                store |= {
+                    k: torch.empty(v.shape, device="meta")
+                    for k, v in store.items()
+                    if v is not None
+                }
         event, jets = torch.ones(8, 5, device="meta"), torch.ones(5, 3, 5, device="meta")
-        answers = module.answers(event, jets, (*module.ESTIMATORS, "posterior"))
-    assert {(answer.device.type, answer.shape[1]) for answer in answers} == {("meta", 5)}
+        results = module.answers(event, jets, (*module.ESTIMATORS, "posterior"))
+        densities = Densities(reco.info, results[-1], event[1:3], None)
+        results.append(densities.estimate("empirical", seed=0, draws=8, max_iterations=1))
+        results.append(module.loss(Examples(event, jets, event[:3], event[0].long(), event[0])))
+    assert {(result.device.type, result.shape[-1]) for result in results} == {("meta", 5)}
+
+
+def test_cleaning_gives_the_same_on_tensors(reco, monkeypatch):
+    arguments = plain() | {"met_resolution": np.full(2000, 30.0)}
+    arguments |= {name: arguments[name][:, ::-1] for name in ("jets", "btag")}
+    for name, event in (("jets", 3), ("lepton", 5)):
+        spoilt = arguments[name].pt * np.where(np.arange(2000) == event, np.nan, 1)
+        arguments[name] = ak.with_field(arguments[name], spoilt, "pt")
+    expected, run = reco(**arguments), OnnxRuntime.run
+
+    def upload(self, batch):
+        return Batch(*map(torch.from_numpy, (batch.event, batch.jets, batch.counts, batch.numbers)))
+
+    def run_on_tensors(self, fold, event, jets):
+        return torch.from_numpy(run(self, fold, event.numpy(), jets.numpy()))
+
+    monkeypatch.setattr(OnnxRuntime, "upload", upload)
+    monkeypatch.setattr(OnnxRuntime, "run", run_on_tensors)
+    monkeypatch.setattr(OnnxRuntime, "download", lambda self, values, xp: values.numpy())
+    result = reco(**arguments)
+    assert_same(result, expected)
+    assert result.b_index.tolist() == expected.b_index.tolist()
 
 
 @pytest.mark.cuda

@@ -16,7 +16,7 @@ from monster_hep.nn.threads import torch_threads
 
 # Of 99 draws, the 68th nearest bounds a further one with a probability of exactly 68%.
 _RADIUS_DRAWS, _RADIUS_RANK = 99, 68
-_DRAWS_AT_ONCE = {"cpu": 2**14, "cuda": 2**22}
+_DRAWS_AT_ONCE_ON_CPU, _DRAWS_AT_ONCE_ON_GPU = 2**14, 2**22
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,8 @@ class Densities:
 
     def map(self, function: Callable[..., Tensor], points: int, *per_event: Array) -> Tensor:
         """Join ``function(density, *per_event)`` over pieces; it uses ``points`` per event."""
-        size = max(1, _DRAWS_AT_ONCE[self.rows.device.type] // max(points, 1))
+        at_once = _DRAWS_AT_ONCE_ON_CPU if self.rows.is_cpu else _DRAWS_AT_ONCE_ON_GPU
+        size = max(1, at_once // max(points, 1))
         others = (torch.as_tensor(x, device=self.rows.device) for x in per_event)
         pieces = zip(*(x.split(size, -1) for x in (self.rows, self.keys, *others)), strict=True)
         results = []

@@ -54,14 +54,16 @@ class OnnxRuntime:
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3
         self.outputs = [output]
-        self.sessions = [
-            onnxruntime.InferenceSession(
-                graph_for(model, fold, output).SerializeToString(),
-                options,
-                providers=["CPUExecutionProvider"],
-            )
-            for fold in range(model.info.folds)
-        ]
+        graphs = [graph_for(model, fold, output) for fold in range(model.info.folds)]
+        try:
+            self.sessions = [
+                onnxruntime.InferenceSession(
+                    graph.SerializeToString(), options, providers=["CPUExecutionProvider"]
+                )
+                for graph in graphs
+            ]
+        except Exception as error:  # ONNX Runtime's errors share no base class either
+            raise ModelFileError(f"ONNX Runtime cannot run the model's graph: {error}") from None
         self.rows: int = self.sessions[0].get_outputs()[0].shape[0]
 
     def lane(self, xp: Any) -> AbstractContextManager[object]:

@@ -86,7 +86,7 @@ class CudaRuntime:
     def _to_device(self, array: Array) -> Tensor:
         if not isinstance(array, np.ndarray):
             return torch.utils.dlpack.from_dlpack(array).to(self.device)
-        pinned = torch.empty_like(torch.from_numpy(array), pin_memory=True)
+        pinned = torch.empty(array.shape, dtype=getattr(torch, array.dtype.name), pin_memory=True)
         np.copyto(pinned.numpy(), array)  # torch's own copy would start its CPU threads
         return pinned.to(self.device, non_blocking=True)
 
