@@ -120,6 +120,9 @@ def test_negative_weights_cancel_events(tmp_path):
     mh.train(files, tmp_path / "weighted.monster", read=read, **settings)
     result = mh.NeutrinoReconstructor(tmp_path / "weighted.monster")(**plain())
     assert np.median(distance(result, truth())) < 80
+    # It was not trained over MET resolutions, so it must not be led astray by one.
+    told = mh.NeutrinoReconstructor(tmp_path / "weighted.monster")(**plain(), met_resolution=40)
+    assert told.tolist() == result.tolist()
     with pytest.raises(mh.InputError, match="positive sum"):
         mh.train(files[2], tmp_path / "none.monster", read=read)
 

@@ -21,7 +21,8 @@ Finish = Callable[[Array, Cleaned], Array]
 
 def needs_of(info: ModelInfo) -> Needs:
     """Return what a model reads."""
-    return Needs(info.architecture == "paper", info.jet_extras, info.event_extras)
+    flavour = info.architecture == "paper"
+    return Needs(flavour, info.jet_extras, info.event_extras, info.takes_resolution)
 
 
 def cuts_of(info: ModelInfo) -> JetCuts:
@@ -31,8 +32,6 @@ def cuts_of(info: ModelInfo) -> JetCuts:
 
 def adapter_for(info: ModelInfo, arguments: Mapping[str, Any], units: str) -> Adapter:
     """Check a call's arguments against a model."""
-    if info.architecture == "paper":
-        arguments = {**arguments, "met_resolution": None}  # the paper's network has no such input
     if info.folds > 1 and arguments.get("event") is None:
         raise InputError(
             f"this model has {info.folds} folds and needs event=events.event to choose among them"

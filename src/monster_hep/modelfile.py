@@ -33,6 +33,7 @@ class ModelInfo:
         jet_extras: Names of further inputs with a value per jet.
         event_extras: Names of further inputs with a value per event.
         finds_b_jet: Whether it was trained to find the leptonic b jet.
+        takes_resolution: Whether it was trained over MET resolutions; if not, it ignores them.
         jet_min_pt: Softer jets are not shown to the network.
         jet_max_eta: Nor are those further forward.
         provenance: The training data, recipe, validation figures and library versions.
@@ -43,6 +44,7 @@ class ModelInfo:
     jet_extras: tuple[str, ...] = ()
     event_extras: tuple[str, ...] = ()
     finds_b_jet: bool = False
+    takes_resolution: bool = False
     jet_min_pt: float = 25.0
     jet_max_eta: float = 2.5
     provenance: dict[str, Any] = field(default_factory=dict, compare=False)

@@ -1,5 +1,6 @@
 """Events as padded tensors, for those who run the torch module themselves."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from monster_hep import engine, modelfile
 from monster_hep.batch import MAX_JETS
 from monster_hep.cleaning import JetCuts, clean
 from monster_hep.columnar import buffers
-from monster_hep.columnar.adapter import Adapter, Needs
+from monster_hep.columnar.adapter import Adapter
 from monster_hep.kinematics import Array
 
 
@@ -61,7 +62,7 @@ def pad_events(
     """
     info = modelfile.load(model).info
     arguments = {"lepton": lepton, "jets": jets, "met": met, "btag": btag, **optional}
-    adapter = Adapter(arguments, Needs(True, info.jet_extras, info.event_extras), units)
+    adapter = Adapter(arguments, replace(engine.needs_of(info), flavour=True), units)
     rows, event, slots, index = pad_usable(adapter, engine.cuts_of(info))
     valid = np.zeros(adapter.length, bool)
     valid[rows] = True

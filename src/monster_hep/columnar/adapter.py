@@ -29,6 +29,7 @@ class Needs:
     flavour: bool = False
     jet_extras: tuple[str, ...] = ()
     event_extras: tuple[str, ...] = ()
+    resolution: bool = True
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -82,6 +83,8 @@ class Adapter:
         given = {name: value for name, value in arguments.items() if value is not None}
         _check_names(given, needs)
         self.resolution = 0.0
+        if not needs.resolution:
+            given.pop("met_resolution", None)
         resolution = given.get("met_resolution")
         if isinstance(resolution, Real) or getattr(resolution, "shape", None) == ():
             self.resolution = _checked_resolution(float(given.pop("met_resolution")) * self.scale)

@@ -123,9 +123,10 @@ class InputLayer(nn.Linear):
         if self.is_fitted or x.shape[1] < 2:
             return
         binary = ((x == 0) | (x == 1)).all(1)
-        width = x.std(1)
-        self.mean.copy_(torch.where(binary, 0, x.mean(1)))
-        self.width.copy_(torch.where(binary | (width == 0), 1, width))
+        width, mean = torch.std_mean(x, 1)
+        constant = width <= 1e-6 * mean.abs()
+        self.mean.copy_(torch.where(binary, 0, mean))
+        self.width.copy_(torch.where(binary | constant, 1, width))
         self.is_fitted.fill_(1)
 
     def forward(self, x: Tensor) -> Tensor:

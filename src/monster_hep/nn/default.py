@@ -28,8 +28,8 @@ class Encoded(NamedTuple):
 
 def _error_loss(error: Tensor) -> Tensor:
     """Penalise |dp| robustly, with soft steps that move events inside P68 and inside P95."""
-    steps = 2 * ((error - _TYPICAL_P68) / 12).sigmoid() + ((error - _TYPICAL_P95) / 40).sigmoid()
-    return (error / 30).square().log1p() + steps
+    core, tail = (error - _TYPICAL_P68) / 12, (error - _TYPICAL_P95) / 40
+    return (error / 30).square().log1p() + 2 * core.sigmoid() + 5 * tail.sigmoid()
 
 
 def _radius_loss(error: Tensor, log_radius: Tensor) -> Tensor:

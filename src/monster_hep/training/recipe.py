@@ -66,7 +66,7 @@ class Recipe:
 
 PAPER = Recipe()
 DEFAULT = Recipe(
-    epochs=80,
+    epochs=60,
     batch_size=1024,
     learning_rate=6e-3,
     warmup=0.03,

@@ -140,7 +140,10 @@ def train(
     output, files, read = Path(output), resolve_inputs(inputs), read or ReadOptions()
     if output.is_dir() or output.resolve() in {Path(file.path).resolve() for file in files}:
         raise InputError(f"the output {output} is a directory or an input: name a new file")
-    read = replace(read, truth=read.truth or "auto")
+    is_default = info.architecture == "default"
+    takes_resolution = is_default and (steps.vary_met or steps.harden)
+    resolution = read.met_resolution if steps.vary_met or steps.harden else None
+    read = replace(read, truth=read.truth or "auto", met_resolution=resolution)
 
     with torch_threads(threads):
         examples, numbers, needs = data.collect(iterate_objects(files, read), engine.cuts_of(info))
@@ -148,7 +151,8 @@ def train(
             info,
             jet_extras=needs.jet_extras,
             event_extras=needs.event_extras,
-            finds_b_jet=info.architecture == "default" and bool((examples.label >= 0).any()),
+            finds_b_jet=is_default and bool((examples.label >= 0).any()),
+            takes_resolution=takes_resolution,
         )
         networks, results, checkpoints = [], [], []
         for fold in range(info.folds):
