@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import uproot
 from click.testing import CliRunner
-from plain_events import VECTOR, collection, column, distance, momenta, plain, tree, truth
+from plain_events import VECTOR, collection, column, distance, plain, tree, truth
 
 import monster_hep as mh
 from monster_hep.cli import main
@@ -66,12 +66,11 @@ def test_the_command_trains_and_records_how(tmp_path, sample_path):
 
 
 def test_extra_inputs_join_a_shipped_model_and_labels_are_optional(tmp_path, reco):
-    pz = momenta(truth())[2]
+    lepton_eta = column(plain()["lepton"].eta)
+    which_root = np.sign((column(truth().eta) - lepton_eta) * lepton_eta)
     jets = collection("Jet", (*VECTOR, "btag"))
     jets["score"] = jets.btag * 0.8 + 0.1
-    path = write(
-        tmp_path / "events.root", Jet=jets, hint=np.sign(pz * column(plain()["lepton"].eta))
-    )
+    path = write(tmp_path / "events.root", Jet=jets, hint=which_root)
     read = mh.ReadOptions(truth="GenNu", btag="btag", extras=("Jet_score", "hint"))
     model = tmp_path / "tuned.monster"
     info = mh.train(path, model, read=read, init="default", epochs=10, learning_rate=3e-3)

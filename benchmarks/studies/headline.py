@@ -27,6 +27,7 @@ from monster_hep.nn.coordinates import cartesian
 DEFAULT = "Default, on_shell"
 PAPER = "Paper, component"
 FLOW = f"nu-Flows, best of {DRAWS}"
+DEFAULT_MEDIAN = "Default, median of draws"
 PAPER_MEDIAN = "Paper, median of draws"
 FLOW_MEDIAN = "nu-Flows, median of draws"
 COLUMNS = ("p68", "p95", "rmse_pt", "rmse_eta", "rmse_energy", "log_density")
@@ -51,9 +52,12 @@ def table(bench: Bench) -> None:
         rates[name] = reco_rate(reco, events.objects)
     for name in (PAPER, DEFAULT):
         predictions[name] = events.with_posterior(predictions[name], recos[name])
-    draws = recos[PAPER].posterior(**events.objects.arguments()).sample(DRAWS)
-    polar = np.stack([np.asarray(ak.to_numpy(draws[name])).T for name in ("pt", "eta", "phi")])
-    predictions[PAPER_MEDIAN] = from_tensor(geometric_median(torch.from_numpy(polar)))
+    for name, median in ((DEFAULT, DEFAULT_MEDIAN), (PAPER, PAPER_MEDIAN)):
+        draws = recos[name].posterior(**events.objects.arguments()).sample(DRAWS)
+        polar = np.stack(
+            [np.asarray(ak.to_numpy(draws[field])).T for field in ("pt", "eta", "phi")]
+        )
+        predictions[median] = from_tensor(geometric_median(torch.from_numpy(polar)))
     flow_draws = bench.sharpest_flow.draw(*tensors(events.objects))
     predictions[FLOW_MEDIAN] = from_tensor(geometric_median(flow_draws.neutrinos))
 
@@ -107,7 +111,7 @@ def _flow_predictions(bench: Bench) -> dict[str, Prediction]:
 def _leads(comparison: Comparison, rates: dict[str, float]) -> Table:
     rows = [["", "P68 lower by", "P95 lower by", "Log density higher by", "Times as fast"]]
     pairs = [(DEFAULT, other) for other in (BASELINE, FLOW, PAPER, FLOW_MEDIAN, PAPER_MEDIAN)]
-    for name, other in (*pairs, (PAPER, FLOW)):
+    for name, other in (*pairs, (DEFAULT_MEDIAN, PAPER_MEDIAN), (PAPER, FLOW)):
         ours, theirs = comparison.accuracy[name], comparison.accuracy[other]
         cells = [f"{ours[k].apply(lambda a, b: 1 - a / b, theirs[k]):.1%}" for k in ("p68", "p95")]
         density = "-"
