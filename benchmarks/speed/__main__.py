@@ -41,7 +41,9 @@ def main(source: Path, device: str, only: tuple[str, ...], scale: float) -> None
             for row in section(source, scale, Path(scratch)) if name in only or not only else ():
                 rate = float(f"{row.events_per_second:.3g}")
                 ratio = f"{float(f'{row.ratio:.3g}'):g} {row.meaning}"
-                click.echo(f"| {row.what} | {rate:,.0f} | {ratio} | {row.target} |")
+                click.echo(
+                    f"| {row.what} | {rate:,.{0 if rate > 10 else 1}f} | {ratio} | {row.target} |"
+                )
 
 
 if __name__ == "__main__":

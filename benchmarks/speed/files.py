@@ -1,14 +1,17 @@
 """The command line and the processor, against reading their branches plus the bare calls."""
 
+import io
 import os
 import subprocess
 import sys
 import time
 import warnings
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
+import awkward as ak
 import uproot
 
 import monster_hep as mh
@@ -47,13 +50,18 @@ def _command(path: Path, workers: int = 1) -> tuple[float, float]:
     return seconds, int(kilobytes) / 1000
 
 
-def _process(path: Path) -> None:
+def _run(path: Path, processor: object) -> None:
     from coffea.nanoevents import NanoAODSchema
     from coffea.processor import IterativeExecutor, Runner
 
     runner = Runner(IterativeExecutor(status=False), schema=NanoAODSchema, chunksize=_CHUNK)
-    with warnings.catch_warnings(action="ignore"):
-        runner({"ttbar": [os.fspath(path)]}, mh.NeutrinoProcessor(truth=None), treename="Events")
+    with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
+        runner({"ttbar": [os.fspath(path)]}, processor, treename="Events")
+
+
+def _touch(branches: list[str], events: ak.Array) -> dict[str, int]:
+    paths = [tuple(name.split("_", 1)) for name in branches if not name.startswith("n")]
+    return {"branches": len([ak.materialize(events[path]) for path in paths])}
 
 
 def interfaces(source: Path, scale: float, scratch: Path) -> Iterator[Row]:
@@ -66,13 +74,24 @@ def interfaces(source: Path, scale: float, scratch: Path) -> Iterator[Row]:
         reco(**arguments)
         mh.solve_w_mass(arguments["lepton"], arguments["met"])
 
-    read = partial(_read, path, mh.required_branches(path))
-    works = (read, bare, partial(_apply, path), partial(_process, path), partial(_command, path))
-    reading, calls, *times = race(*works, seconds=0)
-    names = ("`mh.apply`", "`NeutrinoProcessor`", "`monster-hep apply`, with Python's start")
-    for name, taken in zip(names, times, strict=True):
-        ratio = taken / (reading + calls)
-        yield Row(f"{name}, {count:,} events", count / taken, ratio, "x read + calls", "<= 1.25")
+    branches = mh.required_branches(path)
+    uproot_read, coffea_read, calls, function, processor, command = race(
+        partial(_read, path, branches),
+        partial(_run, path, partial(_touch, branches)),
+        bare,
+        partial(_apply, path),
+        partial(_run, path, mh.NeutrinoProcessor(truth=None)),
+        partial(_command, path),
+        seconds=0,
+    )
+    for name, taken, reader, reading in (
+        ("`mh.apply`", function, "uproot", uproot_read),
+        ("`monster-hep apply`, with Python's start", command, "uproot", uproot_read),
+        ("`NeutrinoProcessor`", processor, "uproot", uproot_read),
+        ("`NeutrinoProcessor`", processor, "coffea", coffea_read),
+    ):
+        what, meaning = f"{name}, {count:,} events", f"x (reading with {reader} + calls)"
+        yield Row(what, count / taken, taken / (reading + calls), meaning, "<= 1.25")
 
     large = write_file(scratch / "ten-million.root", source, 10 * count)
     (short, small_peak), (long, peak), (shared, _) = map(_command, (path, large, large), (1, 1, 2))

@@ -68,7 +68,7 @@ def _w_scores(p4: Sequence[Tensor], mass2: Tensor, untagged: Tensor) -> Tensor:
 
 def _sums(*quantities: Tensor) -> Sequence[Tensor]:
     """Sum each over the jets. ONNX Runtime does several together faster than it does one."""
-    return torch.cat(quantities).sum(1).split(1)
+    return tuple(torch.cat(quantities).sum(1).split(1))
 
 
 def features(event: Tensor, jets: Tensor) -> Features:

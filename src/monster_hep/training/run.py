@@ -84,7 +84,9 @@ def _outside_fold(examples: Examples, numbers: Tensor | None, fold: int, folds: 
 def _layout_name(read: ReadOptions) -> str | None:
     """Name the layout without its folder: a model is passed on, and paths are private."""
     layout = read.layout
-    return Path(layout).name if isinstance(layout, str | os.PathLike) else layout and layout.name
+    if layout is None:
+        return None
+    return Path(layout if isinstance(layout, str | os.PathLike) else layout.name).name
 
 
 def _fit(trainer: Trainer, checkpoint: Checkpoint, label: str, progress: bool) -> dict[str, Any]:
