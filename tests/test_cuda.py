@@ -80,11 +80,11 @@ def test_cleaning_gives_the_same_on_tensors(reco, monkeypatch):
 @pytest.mark.parametrize("estimator", [None, "component", "lbfgs", "empirical", "sample"])
 @pytest.mark.parametrize("model", MODELS)
 def test_host_arrays_give_the_cpus_answers(model, estimator):
-    arguments = plain()
-    arguments["lepton"] = ak.mask(arguments["lepton"], np.arange(2000) % 7 > 0)
+    arguments = rows(plain(), np.arange(6000) % 2000)  # enough to be cleaned on the device
+    arguments["lepton"] = ak.mask(arguments["lepton"], np.arange(6000) % 7 > 0)
     gpu = mh.NeutrinoReconstructor(model, estimator=estimator, device="cuda")
     expected = mh.NeutrinoReconstructor(model, estimator=estimator)(**arguments)
-    assert_same(gpu(**arguments), expected, flips=2)
+    assert_same(gpu(**arguments), expected, flips=6)
     assert_same(pickle.loads(pickle.dumps(gpu))(**rows(arguments, slice(1, 2))), expected[1:2])
     assert len(gpu(**rows(arguments, slice(0)))) == 0
 
@@ -125,7 +125,7 @@ def test_the_posterior_matches_the_cpus(reco):
 @pytest.mark.cuda
 def test_many_chunks_are_right_and_take_no_more_memory(reco):
     gpu, expected, peaks = mh.NeutrinoReconstructor(device="cuda"), reco(**plain()), []
-    for repeats in (600, 1800):
+    for repeats in (2000, 6000):
         chosen = np.tile(np.arange(2000), repeats)
         torch.cuda.reset_peak_memory_stats()
         result = gpu(**rows(plain(), chosen))
@@ -136,9 +136,12 @@ def test_many_chunks_are_right_and_take_no_more_memory(reco):
 
 @pytest.mark.cuda
 def test_bad_events_and_calls_are_caught_on_the_gpu():
-    gpu, arguments = mh.NeutrinoReconstructor(device="cuda"), plain(3)
-    jets = ak.with_field(arguments["jets"], arguments["jets"].pt * np.array([1, np.nan, 1]), "pt")
-    assert ak.is_none(gpu(**arguments | {"jets": jets})).tolist() == [False, True, False]
+    gpu, arguments = mh.NeutrinoReconstructor(device="cuda"), rows(plain(), np.arange(6000) % 3)
+    spoilt = np.arange(6000) % 3 == 1
+    jets = ak.with_field(
+        arguments["jets"], arguments["jets"].pt * np.where(spoilt, np.nan, 1), "pt"
+    )
+    assert ak.is_none(gpu(**arguments | {"jets": jets})).tolist() == spoilt.tolist()
     with pytest.raises(mh.InputError, match="btag"):
         gpu(**arguments | {"btag": arguments["btag"] * 0.5 + 0.1})
 

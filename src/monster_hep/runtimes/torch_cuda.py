@@ -54,6 +54,7 @@ class CudaRuntime:
     While one lane's chunk is computed, the others' are read, copied in or copied out.
     """
 
+    chunk_size = 2**20
     lanes = 4
 
     def __init__(self, model: Model, output: str, device: str) -> None:
@@ -61,7 +62,6 @@ class CudaRuntime:
         self.device, self.output = str(card), output
         small = model.info.architecture == "default"
         self.batch_size, self.replay_size = (2**18, 4096) if small else (2**14, 512)
-        self.chunk_size = 2**18
         folds = range(model.info.folds)
         self.networks = [load_network(model, fold).to(self.device) for fold in folds]
         self.replays = [
@@ -91,16 +91,22 @@ class CudaRuntime:
         return pinned.to(self.device, non_blocking=True)
 
     def upload(self, batch: Batch) -> Batch:
+        if isinstance(batch.event, np.ndarray) and len(batch.counts) <= self.replay_size:
+            return batch  # the host cleans so few events faster than it could launch the kernels
         event, jets, counts = map(self._to_device, (batch.event, batch.jets, batch.counts))
         numbers = None if batch.numbers is None else self._to_device(batch.numbers)
         return Batch(event, jets, counts, numbers)
 
     def run(self, fold: int, event: Array, jets: Array) -> Array:
+        if isinstance(event, np.ndarray):
+            return self.download(self.run(fold, self._to_device(event), self._to_device(jets)), np)
         if event.shape[1] <= self.replay_size:
             return self.replays[fold](event, jets)
         return self.networks[fold].answers(event, jets, (self.output,))[0]
 
     def download(self, values: Array, xp: Any) -> Array:
+        if isinstance(values, np.ndarray):
+            return values
         if xp is not np:
             return xp.from_dlpack(values)
         pinned = values.to("cpu", non_blocking=True)
