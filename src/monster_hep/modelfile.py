@@ -52,13 +52,18 @@ class ModelInfo:
     def __post_init__(self) -> None:
         if not 1 <= self.folds <= MAX_FOLDS:
             raise InputError(f"folds must be between 1 and {MAX_FOLDS}, not {self.folds}")
-        if len(self.jet_extras) + len(self.event_extras) > MAX_EXTRAS:
+        if len(self.extras) > MAX_EXTRAS:
             raise InputError(f"a model takes at most {MAX_EXTRAS} extra inputs")
 
     @property
     def architecture(self) -> str:
         """Either "default" or "paper"."""
         return self.shape.NAME
+
+    @property
+    def extras(self) -> tuple[str, ...]:
+        """The names of all the further inputs."""
+        return (*self.jet_extras, *self.event_extras)
 
     @property
     def fields(self) -> tuple[str, ...]:

@@ -46,6 +46,12 @@ def pad_usable(adapter: Adapter, cuts: JetCuts) -> tuple[Array, Array, Array, Ar
     return buffers.positions(usable, np)[sound], *cleaned.pad(sound, MAX_JETS), index
 
 
+def slot_of(jet: Array, index: Array) -> Array:
+    """Return the slot that holds one jet of each event, or -1; ``index`` is ``pad_usable``'s."""
+    match = (index == jet) & (index >= 0)
+    return np.where(match.any(0), match.argmax(0), -1)
+
+
 def pad_events(
     lepton: Any,
     jets: Any,

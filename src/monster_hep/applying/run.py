@@ -77,8 +77,7 @@ def apply(
     if entry_start < 0 or (entry_stop is not None and entry_stop < entry_start):
         raise InputError("entry_start must be at least 0, and entry_stop at least entry_start")
     reco = reco or NeutrinoReconstructor()
-    extras = (*reco.info.jet_extras, *reco.info.event_extras)
-    read = replace(read or ReadOptions(), extras=extras, truth=None, weight=None)
+    read = replace(read or ReadOptions(), extras=reco.info.extras, truth=None, weight=None)
     if read.layout is not None:
         read = replace(read, layout=load_layout(read.layout))
     new_task = partial(

@@ -23,7 +23,7 @@ from monster_hep.evaluation.sample import (
     concatenate,
     massless,
 )
-from monster_hep.padding import pad_usable
+from monster_hep.padding import pad_usable, slot_of
 from monster_hep.reconstructor import NeutrinoReconstructor
 from monster_hep.wmass import solve_w_mass_flat
 
@@ -40,7 +40,7 @@ class Events:
         self.objects = objects
         arguments = {name: getattr(objects, name) for name in ("lepton", "jets", "met", "btag")}
         _, event, jets, index = pad_usable(Adapter(arguments, Needs()), JetCuts())
-        self._index_as_passed = index.T
+        self._index_as_passed = index
         labels = (
             np.full(len(objects.lepton), -1) if objects.leptonic_b is None else objects.leptonic_b
         )
@@ -50,7 +50,7 @@ class Events:
             met=event[EVENT_ROWS.index("met_pt")].copy(),
             jets=jets[:4].T,
             btag=jets[JET_ROWS.index("btag")].T > 0,
-            leptonic_b=self._slots(filled(labels, -1)),
+            leptonic_b=slot_of(filled(labels, -1), index),
             weight=_weights(objects),
         )
 
@@ -65,7 +65,7 @@ class Events:
     def prediction(self, result: FlatResult) -> Prediction:
         """The same, from answers that are already computed."""
         b_index = result.columns.get("b_index")
-        b_slot = None if b_index is None else self._slots(b_index)
+        b_slot = None if b_index is None else slot_of(b_index, self._index_as_passed)
         return Prediction(_neutrino(result), b_slot, result.columns.get("dp68"))
 
     def with_posterior(
@@ -85,10 +85,6 @@ class Events:
             in_interval=((rank >= _CENTRAL_RANKS[0]) & (rank <= _CENTRAL_RANKS[1])).T,
             eta_density=np.reshape(marginal.to_list(), (-1, len(ETA_GRID))),
         )
-
-    def _slots(self, index: Array) -> Array:
-        matches = (self._index_as_passed == index[:, None]) & (index[:, None] >= 0)
-        return np.where(matches.any(axis=1), matches.argmax(axis=1), -1)
 
 
 def collect(
@@ -155,8 +151,7 @@ def take(objects: Objects, rows: Array | slice) -> Objects:
 
 def _arguments(objects: Objects, reco: NeutrinoReconstructor) -> dict[str, Any]:
     """Each model gets only its own extra inputs, so that different models can be compared."""
-    wanted = (*reco.info.jet_extras, *reco.info.event_extras)
-    extras = {name: value for name, value in objects.extras.items() if name in wanted}
+    extras = {name: value for name, value in objects.extras.items() if name in reco.info.extras}
     return replace(objects, extras=extras).arguments()
 
 

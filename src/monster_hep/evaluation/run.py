@@ -119,8 +119,7 @@ def evaluate(
     else:
         read = read or ReadOptions()
         files = resolve_inputs(inputs)
-        infos = [reco.info for reco in recos.values()]
-        extras = {name for info in infos for name in (*info.jet_extras, *info.event_extras)}
+        extras = {name for reco in recos.values() for name in reco.info.extras}
         needed = replace(read, truth=read.truth or "auto", extras=tuple(sorted(extras)))
         chunks = iterate_objects(files, needed, chunk_size=CHUNK_SIZE)
         facts["Files"] = "\n".join(map(str, files))

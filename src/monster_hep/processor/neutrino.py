@@ -144,7 +144,7 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
     def _select_built_in(self, events: ak.Array) -> Objects:
         options: dict[str, Any] = {
             "weight": "genWeight" if "genWeight" in events.fields else None,
-            "extras": (*self.reco.info.jet_extras, *self.reco.info.event_extras),
+            "extras": self.reco.info.extras,
         } | self._selection
         objects = select_objects(events, **options)
         if "truth" not in options:

@@ -14,7 +14,7 @@ from monster_hep.columnar.vectors import four_vectors
 from monster_hep.errors import InputError
 from monster_hep.nn import draws
 from monster_hep.nn.base import NO_B_JET, UNLABELLED, Examples
-from monster_hep.padding import pad_usable
+from monster_hep.padding import pad_usable, slot_of
 
 MIN_EVENTS = 20
 _SPLIT_SEED = 1
@@ -35,8 +35,7 @@ def _examples_of(objects: Objects, cuts: JetCuts) -> tuple[Examples, Tensor | No
     weight = np.ones(len(rows)) if objects.weight is None else filled(objects.weight, np.nan)[rows]
     label = np.full(len(rows), UNLABELLED)
     if objects.leptonic_b is not None:
-        match = (index == filled(objects.leptonic_b, -1)[rows]) & (index >= 0)
-        label = np.where(match.any(0), match.argmax(0), NO_B_JET)
+        label = slot_of(filled(objects.leptonic_b, NO_B_JET)[rows], index)
     sound = (truth[0] > 0) & (truth[0] < MAX_PT) & (abs(truth[1:]) < 12).all(0)
     sound = np.flatnonzero(sound & np.isfinite(weight))
     parts = (event, jets, truth, label, weight.astype(np.float32))
