@@ -12,9 +12,10 @@ import torch
 from torch import Tensor, nn
 from zuko.transforms import LULinearTransform, MonotonicRQSTransform
 
-from monster_hep.nn.base import Examples, InputLayer, Trainable
+from monster_hep.nn.base import Examples, Trainable
 from monster_hep.nn.coordinates import Standardised, cartesian
-from monster_hep.nn.paper import paper_features
+from monster_hep.nn.layers import InputLayer
+from monster_hep.nn.networks.paper import paper_features
 
 WIDTH = 64
 CONTEXT = 32
@@ -132,9 +133,9 @@ class NuFlows(Trainable):
         return self.embedding(self.jet_summary(pooled, per_event), per_event)
 
     def standardise(self, examples: Examples) -> None:
-        per_event, per_jet = self._features(examples.event, examples.jets)
+        per_event, per_jet = self._features(examples.event, examples.slots)
         self.event_scales.fit(per_event)
-        self.jet_scales.fit(per_jet[:, examples.jets[0] > 0])
+        self.jet_scales.fit(per_jet[:, examples.slots[0] > 0])
         self.target_scales.fit(torch.cat((cartesian(examples.truth)[:2], examples.truth[1:2])))
 
     def log_density(self, event: Tensor, jets: Tensor, neutrino: Tensor) -> Tensor:
@@ -148,7 +149,7 @@ class NuFlows(Trainable):
         return total - 0.5 * z.square().sum(-1) - 1.5 * math.log(2 * math.pi)
 
     def loss(self, examples: Examples) -> Tensor:
-        return -self.log_density(examples.event, examples.jets, examples.truth)
+        return -self.log_density(examples.event, examples.slots, examples.truth)
 
     @torch.no_grad()
     def draw(self, event: Tensor, jets: Tensor, count: int = DRAWS, seed: int = 0) -> Draws:

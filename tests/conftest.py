@@ -1,5 +1,4 @@
 import os
-import warnings
 from pathlib import Path
 
 import awkward as ak
@@ -35,11 +34,8 @@ def sample_path():
 
 
 @pytest.fixture
-def events(sample_path):
-    from coffea.nanoevents import NanoEventsFactory
-
-    with warnings.catch_warnings(action="ignore"):  # the sample has no cross-references
-        return NanoEventsFactory.from_root({str(sample_path): "Events"}).events()
+def events():
+    return mh.sample_events()
 
 
 @pytest.fixture

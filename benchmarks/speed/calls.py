@@ -16,7 +16,7 @@ import monster_hep as mh
 from benchmarks.speed.inputs import arguments_of, make_events, write_file
 from benchmarks.speed.plain import plain_pass
 from benchmarks.speed.timing import Row, race
-from monster_hep.kinematics import W_MASS
+from monster_hep.physics.kinematics import W_MASS
 
 _FIRST_ANSWER = """
 import sys, awkward as ak, monster_hep as mh
@@ -67,7 +67,9 @@ def _flops_per_event(arguments: dict[str, ak.Array]) -> float:
     flops = []
     for jets in (1, 2):
         with FlopCounterMode(display=False) as counter:
-            module.point(torch.ones(8, 1000), torch.ones(5, jets, 1000))
+            module.point(
+                torch.ones(len(module.signature.event_rows), 1000), torch.ones(5, jets, 1000)
+            )
         flops.append(counter.get_total_flops() / 1000)
     return flops[0] + (flops[1] - flops[0]) * (ak.mean(ak.num(arguments["jets"])) - 1)
 

@@ -6,7 +6,7 @@ import awkward as ak
 import numpy as np
 import uproot
 
-from monster_hep.kinematics import delta_phi
+from monster_hep.physics.kinematics import delta_phi
 
 VECTOR = ("pt", "eta", "phi", "mass")
 FIELDS = {

@@ -7,25 +7,23 @@ import torch
 
 import monster_hep as mh
 from benchmarks.speed.timing import Row, race
-from monster_hep.architectures import ARCHITECTURES
-from monster_hep.cleaning import JetCuts
-from monster_hep.io.reader import iterate_objects
-from monster_hep.modelfile import ModelInfo
-from monster_hep.nn.build import new_network
-from monster_hep.training import data, recipe
+from monster_hep.analysis.selection import iterate_events
+from monster_hep.model.info import JetCuts
+from monster_hep.nn.build import NETWORKS
+from monster_hep.training import data
 from monster_hep.training.trainer import Trainer
 
 
 def training(source: Path, scale: float, scratch: Path, device: str = "cpu") -> Iterator[Row]:
     """Events per second through whole epochs, shuffling and variations included."""
     read = mh.ReadOptions(truth="GenNu", min_jets=4)
-    examples, *_ = data.collect(iterate_objects(source, read), JetCuts())
     works, counts = [], []
-    for name, steps in (("default", recipe.DEFAULT), ("paper", recipe.PAPER)):
-        counts.append(steps.batch_size * max(1, int((32 if device == "cpu" else 256) * scale)))
-        events = examples.select(torch.arange(counts[-1]) % len(examples.weight))
-        network = new_network(ModelInfo(ARCHITECTURES[name]()))
-        trainer = Trainer(network, events, events, steps, device=device)
+    for cls in (NETWORKS["default"], NETWORKS["paper"]):
+        examples, _ = data.collect(iterate_events(source, read), cls.SIGNATURE, JetCuts())
+        counts.append(cls.RECIPE.batch_size * max(1, int((32 if device == "cpu" else 256) * scale)))
+        events = examples.take(torch.arange(counts[-1]) % len(examples.weight))
+        network = cls(cls.SHAPE(), cls.SIGNATURE)
+        trainer = Trainer(network, events, events, cls.RECIPE, device=device)
 
         def epoch(trainer: Trainer = trainer) -> None:
             trainer.train_epoch()

@@ -1,6 +1,5 @@
 """The studies' command: ``train`` fits the networks, and ``measure`` makes tables and plots."""
 
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,12 @@ from benchmarks.studies import MET_RESOLUTION
 from benchmarks.studies.plan import GROUPS, plan
 from benchmarks.studies.results import Results
 from benchmarks.studies.train import train
-from monster_hep.cleaning import JetCuts
-from monster_hep.cli.options import read_options
+from monster_hep.analysis.selection import iterate_events
+from monster_hep.cli.options import Command, Group
 from monster_hep.errors import MonsterError
 from monster_hep.io.options import ReadOptions
-from monster_hep.io.reader import iterate_objects
+from monster_hep.model.info import JetCuts
+from monster_hep.nn.networks.default import DefaultNetwork
 from monster_hep.training.data import collect
 
 # Each study's module, imported on use so that the training stage needs no plotting libraries.
@@ -25,16 +25,15 @@ STUDIES = {
     **dict.fromkeys(("lbfgs", "draws", "choice"), "estimators"),
     **dict.fromkeys(("scan", "seeds", "ablation", "curve"), "scans"),
     **dict.fromkeys(("calibration", "robustness", "jet_counts"), "detector"),
-    **dict.fromkeys(("public", "taus"), "processes"),
+    "public": "processes",
     "sculpting": "sculpting",
 }
 FOLDER = click.Path(file_okay=False, path_type=Path)
 COUNT = {"type": click.IntRange(min=1), "metavar": "N"}
 
 
-def _for_simulation(read: ReadOptions) -> ReadOptions:
-    resolution = read.met_resolution or MET_RESOLUTION
-    return replace(read, truth=read.truth or "auto", met_resolution=resolution)
+def _for_simulation(read: dict[str, Any]) -> ReadOptions:
+    return ReadOptions(**{"truth": "auto", "met_resolution": MET_RESOLUTION} | read)
 
 
 @click.group(context_settings={"show_default": True})
@@ -42,10 +41,9 @@ def main() -> None:
     """Reproduce the paper's studies and the default model's."""
 
 
-@main.command("train")
+@main.command("train", cls=Command, groups=[Group("ReadOptions")])
 @click.argument("inputs", nargs=-1, required=True)
 @click.option("-o", "--output", required=True, type=FOLDER, help="Runs found here are kept.")
-@read_options
 @click.option("--only", multiple=True, type=click.Choice(GROUPS), help="Train just these groups.")
 @click.option("--epochs", default=100, help="Of every run outside the scan over K.", **COUNT)
 @click.option("--seeds", default=10, help="Of the paper's network and of nu-Flows.", **COUNT)
@@ -55,26 +53,27 @@ def main() -> None:
 @click.option("--device", default="cpu", help="cpu or cuda.")
 @click.option("--parallel", default=1, help="Runs that share a GPU; 16 at most pay.", **COUNT)
 def train_command(
+    read: dict[str, Any],
     inputs: tuple[str, ...],
     output: Path,
-    read: ReadOptions,
     only: tuple[str, ...],
     device: str,
     parallel: int,
     **protocol: int,
 ) -> None:
     """Train on INPUTS. The defaults are the paper's full protocol."""
-    examples = collect(iterate_objects(inputs, _for_simulation(read)), JetCuts())[0]
+    examples = collect(
+        iterate_events(inputs, _for_simulation(read)), DefaultNetwork.SIGNATURE, JetCuts()
+    )[0]
     runs = [run for run in plan(**protocol) if run.group in (only or GROUPS)]
     if failed := train(runs, examples, Results(output), device=device, parallel=parallel):
         raise click.ClickException(f"these runs failed: {'; '.join(failed)}")
 
 
-@main.command("measure")
+@main.command("measure", cls=Command, groups=[Group("ReadOptions")])
 @click.argument("studies", nargs=-1, type=click.Choice(list(STUDIES)))
 @click.option("--test", multiple=True, required=True, help="A test file; may be repeated.")
 @click.option("-o", "--output", required=True, type=FOLDER, help="For tables and plots.")
-@read_options
 @click.option("--model", default="default", help="The model under study.")
 @click.option("--paper", default="paper", help="The model that stands for the paper's network.")
 @click.option("--trained", type=FOLDER, help="The output of train.")
@@ -82,7 +81,7 @@ def train_command(
 @click.option("--samples", type=FOLDER, help="With top168, ttbar173, top178, wjets and zprime.")
 @click.option("--max-events", help="Use only the first selected events of each input.", **COUNT)
 @click.option("--slow-events", default=4000, help="Test events for each seed.", **COUNT)
-def measure_command(studies: tuple[str, ...], read: ReadOptions, **options: Any) -> None:
+def measure_command(read: dict[str, Any], studies: tuple[str, ...], **options: Any) -> None:
     """Run STUDIES, or all of them, on one core."""
     from benchmarks.studies.bench import Bench
 

@@ -1,17 +1,19 @@
 """Networks that lack one of the default model's ideas, or have only one. Never shipped."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from monster_hep.nn.base import Examples
 from monster_hep.nn.coordinates import Shell, cartesian
-from monster_hep.nn.default import DefaultNetwork
-from monster_hep.nn.features import Features
+from monster_hep.nn.networks.default import DefaultNetwork
+from monster_hep.nn.networks.features import Features
 
 
 def in_lepton_frame(examples: Examples) -> Examples:
     """Rotate the lepton to phi = 0, and mirror so that its eta and MET's py are positive."""
-    event, jets, truth = examples.event.clone(), examples.jets.clone(), examples.truth.clone()
+    event, jets, truth = examples.event.clone(), examples.slots.clone(), examples.truth.clone()
     lepton_eta, lepton_phi = examples.event[1:3]
     sign_y = torch.where((event[6] - lepton_phi).sin() < 0, -1, 1)
     for phi in (event[2], event[6], jets[2], truth[2]):
@@ -19,7 +21,7 @@ def in_lepton_frame(examples: Examples) -> Examples:
     for eta in (event[1], jets[1], truth[1]):
         eta *= torch.where(lepton_eta < 0, -1, 1)
     jets *= jets[0] > 0
-    return examples._replace(event=event, jets=jets, truth=truth)
+    return replace(examples, event=event, slots=jets, truth=truth)
 
 
 class WithoutPhysics(DefaultNetwork):
@@ -56,8 +58,8 @@ class Cartesian(Shell):
     def one_sided(self) -> "Cartesian":
         return Cartesian(*super().one_sided().context)
 
-    def encode(self, neutrino: Tensor) -> tuple[Tensor, Tensor]:
-        pt, eta, phi = neutrino[0], neutrino[1] - self.eta, neutrino[2] - self.phi
+    def encode(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        pt, eta, phi = vectors[0], vectors[1] - self.eta, vectors[2] - self.phi
         px, py, pz = cartesian(torch.stack((pt, eta, phi)))
         y1 = (py * self.sign_y - self.centre) / self.PY_UNIT
         y = torch.stack((px / self.PX_UNIT, y1, pz * self.sign_z / self.PZ_UNIT))

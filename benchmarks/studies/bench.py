@@ -7,24 +7,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import awkward as ak
-import numpy as np
-import torch
 from matplotlib.figure import Figure
 
 import monster_hep as mh
 from benchmarks.nuflows import Draws, NuFlows
 from benchmarks.studies.results import Results
-from monster_hep.cleaning import JetCuts
-from monster_hep.columnar.adapter import Adapter, Needs
-from monster_hep.columnar.objects import Objects
+from benchmarks.studies.trial import Trial
+from monster_hep.analysis.selection import iterate_events
 from monster_hep.errors import InputError
 from monster_hep.evaluation import plots
-from monster_hep.evaluation.collect import Events, take, usable_rows
-from monster_hep.evaluation.sample import Prediction, massless
 from monster_hep.evaluation.tables import Table
-from monster_hep.io.reader import iterate_objects
-from monster_hep.padding import pad_usable
 
 TIMING_SECONDS = 0.3
 
@@ -58,25 +50,23 @@ class Bench:
             raise InputError(f"this study needs --{option}")
         return getattr(self, option)
 
-    def load(self, inputs: Any, read: mh.ReadOptions) -> Events:
+    def load(self, inputs: Any, read: mh.ReadOptions) -> Trial:
         """The selected events of some files that have a true neutrino."""
-        chunks = iterate_objects(inputs, read)
-        joined = _join([take(chunk, usable_rows(chunk)[1]) for chunk in chunks])
-        return Events(take(joined, slice(self.max_events)))
+        return Trial.of(iterate_events(inputs, read), self.max_events)
 
-    def simulated(self, inputs: Any, **settings: Any) -> Events:
+    def simulated(self, inputs: Any, **settings: Any) -> Trial:
         """Events from the simulated detector, whose MET resolution the model is told."""
         return self.load(inputs, replace(self.read, **settings))
 
     @cached_property
-    def events(self) -> Events:
+    def events(self) -> Trial:
         """The test events with the paper's selection."""
         return self.simulated(self.test, min_jets=4, min_btags=2)
 
     @cached_property
-    def few_events(self) -> Events:
+    def few_events(self) -> Trial:
         """The first of them, for studies that repeat a slow method."""
-        return Events(take(self.events.objects, slice(self.slow_events)))
+        return self.events.first(self.slow_events)
 
     @cached_property
     def results(self) -> Results:
@@ -101,7 +91,7 @@ class Bench:
     @cached_property
     def flow_draws(self) -> Draws:
         """The draws of ``flow`` for every test event."""
-        return self.flow.draw(*tensors(self.events.objects))
+        return self.flow.draw(*self.events.tensors())
 
     def write(self, name: str, *tables: Table) -> None:
         """Print tables, and save them as Markdown."""
@@ -117,44 +107,25 @@ class Bench:
         return self.output / name
 
 
-def tensors(objects: Objects) -> tuple[torch.Tensor, torch.Tensor]:
-    """A network's event and jet inputs, cleaned as ``reco`` cleans them."""
-    _, event, jets, _ = pad_usable(Adapter(objects.arguments(), Needs(flavour=True)), JetCuts())
-    return torch.from_numpy(event), torch.from_numpy(jets)
-
-
-def from_tensor(neutrino: torch.Tensor) -> Prediction:
-    """The prediction for (pt, eta, phi) rows."""
-    return Prediction(massless(*neutrino.numpy()))
-
-
-def events_per_second(call: Callable[[Objects], Any], objects: Objects) -> float:
+def events_per_second(call: Callable[[Trial], Any], trial: Trial) -> float:
     """The rate of repeated calls in CPU time, after one call to warm up."""
-    call(take(objects, slice(1)))
+    call(trial.first(1))
+    trial.arguments  # noqa: B018  (made once, before the clock starts)
     calls, start = 0, time.process_time()
     while (elapsed := time.process_time() - start) < TIMING_SECONDS or not calls:
-        call(objects)
+        call(trial)
         calls += 1
-    return calls * len(objects.lepton) / elapsed
+    return calls * len(trial) / elapsed
 
 
-def reco_rate(reco: mh.NeutrinoReconstructor, objects: Objects) -> float:
+def reco_rate(reco: mh.NeutrinoReconstructor, trial: Trial) -> float:
     """Events per second, awkward in to awkward out."""
-    return events_per_second(lambda some: reco(**some.arguments()), objects)
+    return events_per_second(lambda some: reco(**some.arguments), trial)
 
 
 def rounded(rate: float) -> str:
     """A rate to two significant digits."""
     return f"{float(f'{rate:.2g}'):,.0f}"
-
-
-def _join(chunks: list[Objects]) -> Objects:
-    def join(parts: list[Any]) -> Any:
-        if isinstance(parts[0], dict):
-            return {name: join([part[name] for part in parts]) for name in parts[0]}
-        return parts[0] if parts[0] is None or np.isscalar(parts[0]) else ak.concatenate(parts)
-
-    return Objects(**join([vars(chunk) for chunk in chunks]))
 
 
 def _markdown(table: Table) -> str:

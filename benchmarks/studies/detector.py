@@ -2,17 +2,16 @@
 
 from dataclasses import replace
 
-import awkward as ak
 import numpy as np
 
 from benchmarks.studies import MET_RESOLUTION
 from benchmarks.studies.bench import Bench
-from monster_hep.columnar.objects import Objects
-from monster_hep.evaluation.bootstrap import Array
-from monster_hep.evaluation.collect import Events
-from monster_hep.evaluation.comparison import CATEGORY_EDGES, Comparison
-from monster_hep.evaluation.sample import BASELINE
+from benchmarks.studies.trial import Trial
+from monster_hep.arrays import Array
+from monster_hep.evaluation.comparison import CATEGORY_EDGES
+from monster_hep.evaluation.prediction import BASELINE
 from monster_hep.evaluation.tables import Table, bin_labels, summary_tables
+from monster_hep.model.signature import VECTOR
 
 EXTRA_SMEARING = (0.0, 15.0, (30.0**2 - MET_RESOLUTION**2) ** 0.5, 30.0)
 SOFT_JETS = 2
@@ -20,14 +19,14 @@ SOFT_JETS = 2
 
 def calibration(bench: Bench) -> None:
     """The coverage of dp68 with extra MET smearing, told and untold."""
-    objects, reco = bench.events.objects, bench.reco()
-    noise = np.random.default_rng(0).normal(size=(2, len(objects.lepton)))
+    reco = bench.reco()
+    noise = np.random.default_rng(0).normal(size=(2, len(bench.events)))
     rows = [["MET resolution [GeV]", "Told", "P68 [GeV]", "Within dp68", "Furthest bin", "There"]]
     for extra in EXTRA_SMEARING:
         total = float(np.hypot(MET_RESOLUTION, extra))
         for told in (total, None):
-            events = Events(replace(shift_met(objects, *extra * noise), met_resolution=told))
-            comparison = Comparison(events.sample, {"model": events.predict(reco)})
+            events = bench.events.shift_met(*extra * noise).told(met_resolution=told)
+            comparison = events.compare({"model": events.predict(reco)})
             bins = {
                 f"{key} {label}": estimate
                 for key, estimates in comparison.binned_coverage["model"]["dp68"].items()
@@ -46,7 +45,7 @@ def calibration(bench: Bench) -> None:
 def robustness(bench: Bench) -> None:
     """The same events with other tag rates, jet thresholds, jet scales and extra soft jets."""
     changes = _changed_detectors(bench.events)
-    rows = [accuracy_row(bench, name, Events(objects)) for name, objects in changes.items()]
+    rows = [accuracy_row(bench, name, events) for name, events in changes.items()]
     bench.write("robustness", Table("Changed detectors", [ACCURACY_HEADER, *rows]))
 
 
@@ -54,8 +53,8 @@ def jet_counts(bench: Bench) -> None:
     """Accuracy and the leptonic b by jet count, with no requirement on jets or tags."""
     events = bench.simulated(bench.test, min_jets=0, min_btags=0)
     predictions = {"Default": events.predict(bench.reco()), BASELINE: events.baseline()}
-    comparison = Comparison(events.sample, predictions)
-    count, edges = events.sample.jet_count, CATEGORY_EDGES["jets"]
+    comparison = events.compare(predictions)
+    count, edges = comparison.jet_count, CATEGORY_EDGES["jets"]
     rows = [["Jets", "Events", "P68 [GeV]", "Baseline P68 [GeV]", "Within dp68"]]
     inside = comparison.binned_coverage["Default"]["dp68"]["jets"]
     for index, label in enumerate(bin_labels(edges, counts=True)):
@@ -78,38 +77,30 @@ ACCURACY_HEADER = (
 )
 
 
-def accuracy_row(bench: Bench, label: str, events: Events) -> list[str]:
+def accuracy_row(bench: Bench, label: str, events: Trial) -> list[str]:
     """One row under ``ACCURACY_HEADER``."""
     predictions = {
         "Default": events.predict(bench.reco()),
         "Paper": events.predict(bench.paper_reco()),
         BASELINE: events.baseline(),
     }
-    comparison = Comparison(events.sample, predictions)
+    comparison = events.compare(predictions)
     p68 = [f"{comparison.bootstrap.quantile(dp, 0.68):.1f}" for dp in comparison.dp.values()]
-    return [label, f"{len(events.sample):,}", *p68, f"{comparison.coverage['Default']['dp68']:.1%}"]
+    return [label, f"{len(events):,}", *p68, f"{comparison.coverage['Default']['dp68']:.1%}"]
 
 
-def shift_met(objects: Objects, x: Array, y: Array) -> Objects:
-    """Add a transverse vector to MET."""
-    pt, phi = (np.asarray(objects.met[name]) for name in ("pt", "phi"))
-    x, y = pt * np.cos(phi) + x, pt * np.sin(phi) + y
-    return replace(objects, met=ak.zip({"pt": np.hypot(x, y), "phi": np.arctan2(y, x)}))
-
-
-def _changed_detectors(events: Events) -> dict[str, Objects]:
+def _changed_detectors(events: Trial) -> dict[str, Trial]:
     generator = np.random.default_rng(0)
-    jets, btag = events.sample.jets, events.sample.btag
+    jets, btag = events.sample.jets[..., :4], events.sample.jets[..., 4] > 0
     pt, phi, chance = jets[..., 0], jets[..., 2], generator.random(btag.shape)
 
-    def with_jets(jets: Array = jets, btag: Array = btag) -> Objects:
-        columns = dict(zip(("pt", "eta", "phi", "mass"), np.moveaxis(jets, -1, 0), strict=True))
-        lists = ak.zip({name: ak.Array(column) for name, column in columns.items()})
-        return replace(events.objects, jets=lists, btag=ak.Array(btag), leptonic_b=None)
+    def with_jets(jets: Array = jets, btag: Array = btag) -> Trial:
+        columns = dict(zip(VECTOR, jets.reshape(-1, 4).T, strict=True), btag=btag.ravel())
+        return Trial(replace(events.events, jets=columns, counts=np.full(*btag.shape)))
 
-    def scaled(factor: float) -> Objects:
+    def scaled(factor: float) -> Trial:
         recoil = [(1 - factor) * (pt * side(phi)).sum(axis=1) for side in (np.cos, np.sin)]
-        return shift_met(with_jets(jets * [factor, 1, 1, factor]), *recoil)
+        return with_jets(jets * [factor, 1, 1, factor]).shift_met(*recoil)
 
     soft = generator.uniform([25, -2.5, -np.pi, 3], [40, 2.5, np.pi, 8], (len(jets), SOFT_JETS, 4))
     return {

@@ -3,20 +3,15 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.studies.bench import (
-    Bench,
-    events_per_second,
-    from_tensor,
-    reco_rate,
-    rounded,
-    tensors,
-)
+from benchmarks.studies.bench import Bench, events_per_second, reco_rate, rounded
+from benchmarks.studies.trial import from_tensor
+from monster_hep.arrays import Array
 from monster_hep.evaluation import plots
-from monster_hep.evaluation.bootstrap import Array, Estimate
-from monster_hep.evaluation.collect import take
+from monster_hep.evaluation.bootstrap import Estimate
 from monster_hep.evaluation.comparison import Comparison
-from monster_hep.evaluation.sample import BASELINE, TRUTH, Sample, mass_of, momentum_error
+from monster_hep.evaluation.prediction import BASELINE, TRUTH
 from monster_hep.evaluation.tables import Table
+from monster_hep.physics.kinematics import Momentum, mass_of
 
 ITERATION_LIMITS = (1, 2, 5, 10, 20, 100)
 DRAW_COUNTS = (1, 4, 16, 64, 256)
@@ -36,13 +31,13 @@ def lbfgs(bench: Bench) -> None:
         f"L-BFGS, limit {limit}": bench.paper_reco("lbfgs", max_iterations=limit)
         for limit in ITERATION_LIMITS
     }
-    batches = [take(events.objects, slice(size)) for size in (1, 512)]
-    comparison = Comparison(events.sample, {n: events.predict(reco) for n, reco in recos.items()})
+    batches = [events.first(size) for size in (1, 512)]
+    comparison = events.compare({n: events.predict(reco) for n, reco in recos.items()})
     rows = [["", "P68 [GeV]", "P95 [GeV]", "Events/s, batch 1", "Events/s, batch 512"]]
     for name, figures in comparison.accuracy.items():
         rates = [rounded(reco_rate(recos[name], batch)) for batch in batches]
         rows.append([name, f"{figures['p68']:.1f}", f"{figures['p95']:.0f}", *rates])
-    rates = [events_per_second(lambda o: bench.flow.point(*tensors(o)), b) for b in batches]
+    rates = [events_per_second(lambda o: bench.flow.point(*o.tensors()), b) for b in batches]
     rows.append(["nu-Flows, best of 256", "-", "-", *map(rounded, rates)])
     bench.write("lbfgs", Table("The paper's network by iteration limit", rows))
 
@@ -55,16 +50,14 @@ def draws(bench: Bench) -> None:
         predictions["Paper", count] = events.predict(bench.paper_reco("empirical", draws=count))
     for count in DRAW_COUNTS:
         predictions["nu-Flows", count] = from_tensor(bench.flow_draws.best_of(count))
-    bootstrap = Comparison(events.sample, {}).bootstrap
-    figures = {}
-    for key, prediction in predictions.items():
-        miss = prediction.neutrino[:, 1] - events.sample.truth[:, 1]
+    comparison = events.compare({str(key): each for key, each in predictions.items()})
+    bootstrap, figures = comparison.bootstrap, {}
+    for key in predictions:
+        values = comparison.values[str(key)]
         figures[key] = [
-            bootstrap.mean(miss),
-            bootstrap.std(miss),
-            bootstrap.rms(miss),
-            bootstrap.quantile(momentum_error(events.sample, prediction.neutrino), 0.68),
-            bootstrap.half_width(mass_of(events.sample.lepton, prediction.neutrino)),
+            *(each(values["delta_eta"]) for each in (bootstrap.mean, bootstrap.std, bootstrap.rms)),
+            bootstrap.quantile(values["delta_p"], 0.68),
+            bootstrap.half_width(values["w_mass"]),
         ]
     rows = [["", "Draws", *DRAW_FIGURES]] + [
         [name, str(count or "-"), *map(format, estimates, DRAW_FIGURES.values())]
@@ -86,34 +79,34 @@ def _plot_draws(figures: dict[tuple[str, int], list[Estimate]]) -> Figure:
     return figure
 
 
-def ttbar_mass(sample: Sample, neutrino: Array) -> Array:
-    """The mass of the lepton, the neutrino and up to four leading jets."""
-    return mass_of(sample.lepton, neutrino, *sample.jets[:, :4].swapaxes(0, 1).astype(np.float64))
+def ttbar_mass(comparison: Comparison, name: str) -> Array:
+    """The mass of the lepton, a method's neutrino and up to four leading jets."""
+    jets = [comparison.jets.take((slot,)).astype(float) for slot in range(4)]
+    return mass_of(comparison.lepton, Momentum.of(comparison.values[name]), *jets)
 
 
 def choice(bench: Bench) -> None:
     """What each of the default model's estimators does to masses and to the eta spectrum."""
-    events, sample = bench.events, bench.events.sample
-    names = ("on_shell", "unconstrained", "component", "lbfgs", "empirical", "sample")
-    neutrinos = {name: events.predict(bench.reco(name)).neutrino for name in names}
-    neutrinos |= {BASELINE: events.baseline().neutrino, TRUTH: sample.truth}
-    bootstrap = Comparison(sample, {}).bootstrap
-    true_b, true_ttbar = sample.jet(sample.leptonic_b), ttbar_mass(sample, sample.truth)
-    true_width = bootstrap.std(sample.truth[:, 1])
+    events, names = bench.events, (*bench.reco().info.estimators, "lbfgs", "empirical", "sample")
+    predictions = {name: events.predict(bench.reco(name)) for name in names}
+    comparison = events.compare(predictions | {BASELINE: events.baseline()})
+    bootstrap, true_ttbar = comparison.bootstrap, ttbar_mass(comparison, TRUTH)
+    true_width = bootstrap.std(comparison.truth["eta"])
     header = ["", "P68 [GeV]", "P95 [GeV]", "W median [GeV]", "W half width [GeV]"]
     rows = [[*header, "Top half width [GeV]", "ttbar mass smearing", "Width of eta / true"]]
-    for name, neutrino in neutrinos.items():
-        error, w = momentum_error(sample, neutrino), mass_of(sample.lepton, neutrino)
+    for name in comparison.values:
+        values = comparison.with_jet(name, comparison.true_b)
+        error = comparison.dp.get(name, np.zeros(len(events)))
         rows.append(
             [
                 name,
                 f"{bootstrap.quantile(error, 0.68):.1f}",
                 f"{bootstrap.quantile(error, 0.95):.0f}",
-                f"{bootstrap.quantile(w, 0.5):.1f}",
-                f"{bootstrap.half_width(w):.1f}",
-                f"{bootstrap.half_width(mass_of(sample.lepton, neutrino, true_b)):.1f}",
-                f"{bootstrap.half_width(ttbar_mass(sample, neutrino) / true_ttbar):.1%}",
-                f"{bootstrap.std(neutrino[:, 1]).apply(np.divide, true_width):.3f}",
+                f"{bootstrap.quantile(values['w_mass'], 0.5):.1f}",
+                f"{bootstrap.half_width(values['w_mass']):.1f}",
+                f"{bootstrap.half_width(values['top_mass']):.1f}",
+                f"{bootstrap.half_width(ttbar_mass(comparison, name) / true_ttbar):.1%}",
+                f"{bootstrap.std(values['eta']).apply(np.divide, true_width):.3f}",
             ]
         )
     bench.write("choice", Table("The default model's estimators", rows))

@@ -1,7 +1,5 @@
 """Every method on the test events: one table, the default model's leads, and the paper's plots."""
 
-from dataclasses import replace
-
 import awkward as ak
 import numpy as np
 import torch
@@ -9,18 +7,11 @@ from torch import Tensor
 
 import monster_hep as mh
 from benchmarks.nuflows import DRAWS
-from benchmarks.studies.bench import (
-    Bench,
-    events_per_second,
-    from_tensor,
-    reco_rate,
-    rounded,
-    tensors,
-)
+from benchmarks.studies.bench import Bench, events_per_second, reco_rate, rounded
+from benchmarks.studies.trial import from_tensor
 from monster_hep.evaluation import plots
-from monster_hep.evaluation.collect import EXAMPLE_EVENTS, take
 from monster_hep.evaluation.comparison import Comparison
-from monster_hep.evaluation.sample import BASELINE, ETA_GRID, Prediction
+from monster_hep.evaluation.prediction import BASELINE, ETA_GRID, EXAMPLE_EVENTS, Prediction
 from monster_hep.evaluation.tables import Table, figure_table
 from monster_hep.nn.coordinates import cartesian
 
@@ -36,12 +27,14 @@ MARGINAL_DRAWS = 1024
 
 def table(bench: Bench) -> None:
     """Accuracy, log density and speed of every method, and the default model's leads."""
-    events, few = bench.events, bench.few_events.objects
+    events, few = bench.events, bench.few_events
     predictions = {BASELINE: events.baseline(), **_flow_predictions(bench)}
     rates = {
-        BASELINE: events_per_second(lambda o: mh.solve_w_mass(o.lepton, o.met), events.objects),
-        "nu-Flows, sample": events_per_second(lambda o: bench.flow.draw(*tensors(o), 1), few),
-        FLOW: events_per_second(lambda o: bench.flow.point(*tensors(o)), take(few, slice(512))),
+        BASELINE: events_per_second(
+            lambda o: mh.solve_w_mass(o.arguments["lepton"], o.arguments["met"]), events
+        ),
+        "nu-Flows, sample": events_per_second(lambda o: bench.flow.draw(*o.tensors(), 1), few),
+        FLOW: events_per_second(lambda o: bench.flow.point(*o.tensors()), few.first(512)),
     }
     recos = {
         f"Paper, {estimator}": bench.paper_reco(estimator)
@@ -49,34 +42,34 @@ def table(bench: Bench) -> None:
     } | {f"Default, {name}": bench.reco(name) for name in ("unconstrained", "on_shell")}
     for name, reco in recos.items():
         predictions[name] = events.predict(reco)
-        rates[name] = reco_rate(reco, events.objects)
+        rates[name] = reco_rate(reco, events)
     for name in (PAPER, DEFAULT):
-        predictions[name] = events.with_posterior(predictions[name], recos[name])
+        predictions[name] |= events.densities(recos[name])
     for name, median in ((DEFAULT, DEFAULT_MEDIAN), (PAPER, PAPER_MEDIAN)):
-        draws = recos[name].posterior(**events.objects.arguments()).sample(DRAWS)
+        draws = events.posterior(recos[name]).sample(DRAWS)
         polar = np.stack(
             [np.asarray(ak.to_numpy(draws[field])).T for field in ("pt", "eta", "phi")]
         )
         predictions[median] = from_tensor(geometric_median(torch.from_numpy(polar)))
-    flow_draws = bench.sharpest_flow.draw(*tensors(events.objects))
+    flow_draws = bench.sharpest_flow.draw(*events.tensors())
     predictions[FLOW_MEDIAN] = from_tensor(geometric_median(flow_draws.neutrinos))
 
-    comparison = Comparison(events.sample, predictions)
+    comparison = events.compare(predictions)
     shown = {
         name: {key: figures[key] for key in COLUMNS if key in figures}
         for name, figures in comparison.accuracy.items()
     }
-    accuracy = figure_table(f"{len(events.sample):,} test events", shown)
+    accuracy = figure_table(f"{len(events):,} test events", shown)
     speed = ["Events/s", *(rounded(rates[name]) if name in rates else "-" for name in shown)]
     combined = Table(accuracy.title, [*accuracy.rows, speed]).transposed()
     bench.write("table", combined, _leads(comparison, rates))
 
     main = {name: predictions[name] for name in (DEFAULT, PAPER, FLOW, BASELINE)}
-    points = Comparison(events.sample, main)
+    points = events.compare(main)
     for plot in (plots.momentum_errors, plots.spectra, plots.residuals, plots.posteriors):
         bench.draw(plot.__name__, plot, points)
     sampled = {name: each for name, each in predictions.items() if name.endswith("sample")}
-    bench.draw("sampled_spectra", plots.spectra, Comparison(events.sample, sampled))
+    bench.draw("sampled_spectra", plots.spectra, events.compare(sampled))
 
 
 def geometric_median(neutrinos: Tensor) -> Tensor:
@@ -94,15 +87,14 @@ def geometric_median(neutrinos: Tensor) -> Tensor:
 
 
 def _flow_predictions(bench: Bench) -> dict[str, Prediction]:
-    objects = bench.events.objects
-    truth = torch.from_numpy(bench.events.sample.truth.T[:3]).float()
-    first = bench.flow.draw(*tensors(take(objects, slice(EXAMPLE_EVENTS))), MARGINAL_DRAWS)
+    truth = torch.from_numpy(bench.events.sample.truth)
+    first = bench.flow.draw(*bench.events.first(EXAMPLE_EVENTS).tensors(), MARGINAL_DRAWS)
     edges = ETA_GRID[::4]
     bin_of = np.minimum(np.arange(len(ETA_GRID)) // 4, len(edges) - 2)
     counts = np.array([np.histogram(eta, edges)[0] for eta in first.neutrinos[1].T.numpy()])
-    mode = replace(
+    mode = dict(
         from_tensor(bench.flow_draws.best_of(DRAWS)),
-        log_density=bench.sharpest_flow.log_density(*tensors(objects), truth).numpy(),
+        log_density=bench.sharpest_flow.log_density(*bench.events.tensors(), truth).numpy(),
         eta_density=(counts / (MARGINAL_DRAWS * np.diff(edges)))[:, bin_of],
     )
     return {"nu-Flows, sample": from_tensor(bench.flow_draws.best_of(1)), FLOW: mode}

@@ -6,12 +6,13 @@ from functools import partial
 
 from benchmarks.nuflows import NuFlows
 from benchmarks.studies.ablations import WithoutPhysics, WithoutShell
-from monster_hep.architectures import DefaultArchitecture, PaperArchitecture
+from monster_hep.model.architectures import DefaultArchitecture, PaperArchitecture
+from monster_hep.model.recipe import Recipe
 from monster_hep.nn.base import Trainable
-from monster_hep.nn.default import DefaultNetwork
-from monster_hep.nn.paper import PaperNetwork
-from monster_hep.training.recipe import DEFAULT, PAPER, Recipe
+from monster_hep.nn.networks.default import DefaultNetwork
+from monster_hep.nn.networks.paper import PaperNetwork
 
+PAPER, DEFAULT = PaperNetwork.RECIPE, DefaultNetwork.RECIPE
 GROUPS = ("nuflows", "paper", "ablation", "curve", "scan")
 COMPONENT_COUNTS = (3, 2, 5, 8, 4, 6, 7)
 CURVE_DIVISORS = (2, 4)
@@ -49,9 +50,9 @@ def plan(
     paper = replace(PAPER, epochs=epochs, batch_size=batch_size, learning_rate=rate)
     default = replace(DEFAULT, epochs=epochs, vary_met=True, harden=True)
     unvaried = replace(default, vary_met=False, harden=False)
-    paper_network = partial(PaperNetwork, PaperArchitecture())
-    shape = DefaultArchitecture()
-    default_network = partial(DefaultNetwork, shape)
+    paper_network = partial(PaperNetwork, PaperArchitecture(), PaperNetwork.SIGNATURE)
+    shape = DefaultArchitecture(), DefaultNetwork.SIGNATURE
+    default_network = partial(DefaultNetwork, *shape)
 
     runs = []
     for seed in range(seeds):
@@ -59,8 +60,8 @@ def plan(
         runs.append(Run("paper", "Paper", paper_network, replace(paper, seed=seed)))
     runs += [
         Run("ablation", "Default", default_network, default),
-        Run("ablation", "Default, no physics features", partial(WithoutPhysics, shape), default),
-        Run("ablation", "Default, no W-mass coordinate", partial(WithoutShell, shape), default),
+        Run("ablation", "Default, no physics features", partial(WithoutPhysics, *shape), default),
+        Run("ablation", "Default, no W-mass coordinate", partial(WithoutShell, *shape), default),
         Run("ablation", "Default, no varied detector", default_network, unvaried),
         Run("ablation", "Paper, in the lepton's frame", paper_network, paper, lepton_frame=True),
     ]
@@ -71,7 +72,9 @@ def plan(
             runs.append(Run("curve", f"{label}, 1/{divisor}", network, longer, divisor))
     for seed in range(scan_seeds):
         for count in COMPONENT_COUNTS:
-            network = partial(PaperNetwork, PaperArchitecture(components=count))
+            network = partial(
+                PaperNetwork, PaperArchitecture(components=count), PaperNetwork.SIGNATURE
+            )
             runs.append(
                 Run("scan", f"K = {count}", network, replace(paper, epochs=scan_epochs, seed=seed))
             )

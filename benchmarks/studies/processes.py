@@ -1,6 +1,5 @@
-"""The default model on other people's simulation, and on leptons from tau decays."""
+"""The default model on other people's simulation."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import awkward as ak
@@ -9,17 +8,16 @@ import numpy as np
 
 import monster_hep as mh
 from benchmarks.studies.bench import Bench
-from benchmarks.studies.detector import ACCURACY_HEADER, accuracy_row, shift_met
-from monster_hep import kinematics
-from monster_hep.columnar.objects import Objects
-from monster_hep.evaluation.collect import Events, take
+from benchmarks.studies.detector import ACCURACY_HEADER, accuracy_row
+from benchmarks.studies.trial import SIGNATURE, Trial
 from monster_hep.evaluation.tables import Table
+from monster_hep.events.objects import Objects
+from monster_hep.physics import kinematics
 
 NANOAOD_FILES = {
     "CMS ttbar": ("cms_nanoaod_v12_ttbar.root", "btagDeepFlavB:0.3"),
     "CMS Open Data W": ("cms_opendata_2015_w.root", "btagCSVV2:0.8"),
 }
-LEPTON_MIN_PT = 15.0
 
 
 def public(bench: Bench) -> None:
@@ -29,30 +27,11 @@ def public(bench: Bench) -> None:
         label: bench.load(folder / name, mh.ReadOptions(btag=btag, met="MET", truth="auto"))
         for label, (name, btag) in NANOAOD_FILES.items()
     }
-    events["SPANet ttH"] = Events(take(_spanet(folder / "spanet_tth.h5"), slice(bench.max_events)))
+    events["SPANet ttH"] = Trial.of(
+        [_spanet(folder / "spanet_tth.h5").flat(SIGNATURE)], bench.max_events
+    )
     rows = [accuracy_row(bench, label, each) for label, each in events.items()]
     bench.write("public", Table("Public files", [ACCURACY_HEADER, *rows]))
-
-
-def taus(bench: Bench) -> None:
-    """Test events whose lepton is made to stand for a tau that decays leptonically, collinearly.
-
-    The truth is then the sum of the three neutrinos.
-    """
-    objects, sample = bench.events.objects, bench.events.sample
-    grid = np.linspace(0, 1, 1001)
-    cumulative = (5 * grid - 3 * grid**3 + grid**4) / 3  # of the lepton's share of the energy
-    share = np.interp(np.random.default_rng(0).random(len(sample)), cumulative, grid)
-    pt, eta, phi, _ = sample.lepton.T
-    unseen = np.array(kinematics.to_cartesian((1 - share) * pt, eta, phi))
-    total = kinematics.to_polar(*(unseen + kinematics.to_cartesian(*sample.truth.T[:3])))
-    decayed = replace(
-        shift_met(objects, *unseen[:2]),
-        lepton=ak.with_field(objects.lepton, share * pt, "pt"),
-        truth=ak.zip(dict(zip(("pt", "eta", "phi"), total, strict=True))),
-    )
-    row = accuracy_row(bench, "Tau decays", Events(take(decayed, share * pt > LEPTON_MIN_PT)))
-    bench.write("taus", Table("Emulated tau decays", [ACCURACY_HEADER, row]))
 
 
 def _spanet(path: Path) -> Objects:

@@ -8,14 +8,14 @@ import torch
 from matplotlib.figure import Figure
 
 from benchmarks.nuflows import NuFlows
-from benchmarks.studies.bench import Bench, from_tensor, tensors
+from benchmarks.studies.bench import Bench
 from benchmarks.studies.results import Record, best_checkpoint
 from benchmarks.studies.train import EXTRA_SMEARING
-from monster_hep.architectures import PaperArchitecture
+from benchmarks.studies.trial import from_tensor
 from monster_hep.evaluation import plots
-from monster_hep.evaluation.comparison import Comparison
 from monster_hep.evaluation.tables import LABELS, Table
-from monster_hep.nn.paper import PaperNetwork
+from monster_hep.model.architectures import PaperArchitecture
+from monster_hep.nn.networks.paper import PaperNetwork
 
 COLUMNS = {
     "p68": ("P68 [GeV]", ".1f"),
@@ -57,17 +57,20 @@ def curve(bench: Bench) -> None:
 def seeds(bench: Bench) -> None:
     """The spread over seeds on test events, for the paper's network and nu-Flows."""
     events, results = bench.few_events, bench.results
-    inputs, figures = tensors(events.objects), {}
-    for group, network in (("paper", PaperNetwork(PaperArchitecture())), ("nuflows", NuFlows())):
+    inputs, figures = events.tensors(), {}
+    for group, network in (
+        ("paper", PaperNetwork(PaperArchitecture(), PaperNetwork.SIGNATURE)),
+        ("nuflows", NuFlows()),
+    ):
         predictions = {}
         for run in results.group(group):
             results.restore(network, run, best_checkpoint(run))
             with torch.no_grad():
                 predictions[run["name"]] = from_tensor(network.point(*inputs))
-        accuracy = Comparison(events.sample, predictions, replicas=0).accuracy.values()
+        accuracy = events.compare(predictions, replicas=0).accuracy.values()
         figures[run["label"]] = [{key: e.value for key, e in each.items()} for each in accuracy]
     columns = {key: LABELS[key] for key in figures["Paper"][0]}
-    title = f"Mean and spread over seeds, on {len(events.sample):,} test events"
+    title = f"Mean and spread over seeds, on {len(events):,} test events"
     bench.write("seeds", _spread_table(title, figures, columns))
 
 

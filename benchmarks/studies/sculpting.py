@@ -4,21 +4,17 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.studies.bench import Bench
-from benchmarks.studies.estimators import ttbar_mass
+from benchmarks.studies.trial import Trial
+from monster_hep.arrays import Array
 from monster_hep.evaluation import plots
-from monster_hep.evaluation.bootstrap import Array, Estimate
-from monster_hep.evaluation.collect import Events
+from monster_hep.evaluation.bootstrap import Estimate
 from monster_hep.evaluation.comparison import Comparison
-from monster_hep.evaluation.sample import BASELINE, TRUTH, mass_of
+from monster_hep.evaluation.prediction import BASELINE
 from monster_hep.evaluation.tables import Table
-from monster_hep.kinematics import delta_phi
+from monster_hep.physics.kinematics import delta_phi
 
 TOP_SAMPLES = {"top168": 168.0, "ttbar173": 173.0, "top178": 178.0}
 WINDOW = (150.0, 200.0)
-GENERATED_TOPS = [
-    [f"{top}_{field}" for field in ("pt", "eta", "phi", "mass")]
-    for top in ("GenTopLep", "GenTopHad")
-]
 
 
 def sculpting(bench: Bench) -> None:
@@ -28,44 +24,34 @@ def sculpting(bench: Bench) -> None:
         for name, mass in TOP_SAMPLES.items()
     }
     background = _compare(bench, _load(bench, "wjets", min_jets=4, min_btags=0))
-    extras = tuple(name for top in GENERATED_TOPS for name in top)
-    resonance = _load(bench, "zprime", min_jets=2, min_btags=1, extras=extras)
-    bench.write("sculpting", _response(tops), _peak(background), _resonance(bench, resonance))
+    bench.write("sculpting", _response(tops), _peak(background))
     bench.draw("sculpting", _plot, tops[173.0], background)
 
 
-def _load(bench: Bench, name: str, **selection: object) -> Events:
+def _load(bench: Bench, name: str, **selection: object) -> Trial:
     return bench.simulated(sorted((bench.folder("samples") / name).glob("*.root")), **selection)
 
 
-def _compare(bench: Bench, events: Events) -> Comparison:
+def _compare(bench: Bench, events: Trial) -> Comparison:
     predictions = {
         "Default": events.predict(bench.reco()),
         "Paper": events.predict(bench.paper_reco()),
         BASELINE: events.baseline(),
     }
-    return Comparison(events.sample, predictions)
-
-
-def _neutrinos(comparison: Comparison) -> dict[str, Array]:
-    neutrinos = {name: each.neutrino for name, each in comparison.predictions.items()}
-    return neutrinos | {TRUTH: comparison.sample.truth}
+    return events.compare(predictions)
 
 
 def _top_masses(comparison: Comparison, name: str, fixed_jet: Array) -> list[Array]:
     """With a jet that is the same for every method, and with the method's own choice."""
-    sample, neutrino = comparison.sample, _neutrinos(comparison)[name]
-    return [
-        mass_of(sample.lepton, neutrino, sample.jet(slot))
-        for slot in (fixed_jet, comparison.leptonic_b[name])
-    ]
+    slots = (fixed_jet, comparison.leptonic_b[name])
+    return [comparison.with_jet(name, slot)["top_mass"] for slot in slots]
 
 
 def _response(tops: dict[float, Comparison]) -> Table:
     columns = ("slope", "half width [GeV]", "mass error [GeV]")
     rows = [["", *(f"{jet}: {column}" for jet in ("True b", "Own b") for column in columns)]]
-    for name in _neutrinos(tops[173.0]):
-        masses = {m: _top_masses(c, name, c.sample.leptonic_b) for m, c in tops.items()}
+    for name in tops[173.0].values:
+        masses = {m: _top_masses(c, name, c.true_b) for m, c in tops.items()}
         rows.append([name])
         for jet in range(2):
             medians = [c.bootstrap.quantile(masses[m][jet], 0.5) for m, c in tops.items()]
@@ -73,15 +59,14 @@ def _response(tops: dict[float, Comparison]) -> Table:
             width = tops[173.0].bootstrap.half_width(masses[173.0][jet])
             # The median's error in a sample of 10,000 events, turned into one on the true mass.
             scaled = [
-                e.error * (len(c.sample) / 1e4) ** 0.5
-                for e, c in zip(medians, tops.values(), strict=True)
+                e.error * (len(c) / 1e4) ** 0.5 for e, c in zip(medians, tops.values(), strict=True)
             ]
             rows[-1] += [
                 f"{slope:.2f} ± {error:.2f}",
                 f"{width:.1f}",
                 f"{np.mean(scaled) / slope:.2f}",
             ]
-    sizes = ", ".join(f"{len(each.sample):,}" for each in tops.values())
+    sizes = ", ".join(f"{len(each):,}" for each in tops.values())
     return Table(f"Median top mass against the true one ({sizes} events)", rows)
 
 
@@ -97,33 +82,15 @@ def _peak(background: Comparison) -> Table:
     nearest = np.where(jets[..., 0] > 0, distance, np.inf).argmin(axis=1)
     low, high = WINDOW
     rows = [["", "Jet nearest the lepton", "Own b"]]
-    for name in _neutrinos(background):
+    for name in background.values:
         inside = [(m > low) & (m < high) for m in _top_masses(background, name, nearest)]
         rows.append([name, *(f"{background.bootstrap.mean(each):.1%}" for each in inside)])
-    title = f"Share of {len(background.sample):,} W+jets events at {low:g} to {high:g} GeV"
-    return Table(title, rows)
-
-
-def _resonance(bench: Bench, events: Events) -> Table:
-    extras = events.objects.extras
-    generated = mass_of(
-        *(np.stack([np.asarray(extras[n], float) for n in top], -1) for top in GENERATED_TOPS)
-    )
-    comparison = _compare(bench, events)
-    bootstrap = comparison.bootstrap
-    rows = [["", "P68 [GeV]", "Median m / true", "Half width", "Within dp68"]]
-    for name, neutrino in _neutrinos(comparison).items():
-        ratio = ttbar_mass(events.sample, neutrino) / generated
-        p68 = f"{bootstrap.quantile(comparison.dp[name], 0.68):.0f}" if name != TRUTH else "-"
-        inside = f"{comparison.coverage[name]['dp68']:.1%}" if name == "Default" else "-"
-        width = bootstrap.half_width(ratio)
-        rows.append([name, p68, f"{bootstrap.quantile(ratio, 0.5):.3f}", f"{width:.1%}", inside])
-    title = f"ttbar mass in {len(generated):,} events of median mass {np.median(generated):.0f} GeV"
+    title = f"Share of {len(background):,} W+jets events at {low:g} to {high:g} GeV"
     return Table(title, rows)
 
 
 def _plot(signal: Comparison, background: Comparison) -> Figure:
-    colour = plots.colours(_neutrinos(signal))
+    colour = plots.colours(signal.values)
     figure, grid = plots.panels(1, 2, colour)
     for axes, comparison, title in zip(
         grid, (signal, background), ("ttbar", "W+jets"), strict=True

@@ -13,15 +13,12 @@ from torch import Tensor
 
 from benchmarks.nuflows import NuFlows
 from benchmarks.studies.ablations import in_lepton_frame
-from benchmarks.studies.plan import Run
+from benchmarks.studies.plan import PAPER, Run
 from benchmarks.studies.results import Record, Results
-from monster_hep.kinematics import momentum_error
+from monster_hep.model.signature import DIRECTION
 from monster_hep.nn.base import Examples, Network, Trainable
-from monster_hep.nn.coordinates import Standardised
-from monster_hep.nn.default import DefaultNetwork
-from monster_hep.nn.mixture import Mixture
+from monster_hep.physics.kinematics import Momentum, momentum_error
 from monster_hep.training.data import split
-from monster_hep.training.recipe import PAPER
 from monster_hep.training.trainer import Trainer
 
 FLOW_VALIDATION_EVENTS = 4096
@@ -34,9 +31,9 @@ def train(
     runs: Sequence[Run], examples: Examples, results: Results, *, device: str, parallel: int
 ) -> list[str]:
     """Fit the runs that ``results`` lacks, ``parallel`` at a time. Return those that failed."""
-    training, validation = (part.to(device) for part in split(examples, PAPER.validation_fraction))
-    jets, tags = validation.jets[0].sign().sum(0), validation.jets[4].sum(0)
-    validation = validation.select(((jets >= 4) & (tags >= 2)).nonzero()[:, 0])
+    training, validation = split(examples.map(lambda x: x.to(device)), PAPER.validation_fraction)
+    jets, tags = validation.slots[0].sign().sum(0), validation.slots[4].sum(0)
+    validation = validation.take(((jets >= 4) & (tags >= 2)).nonzero()[:, 0])
 
     def is_done(run: Run) -> bool:
         return results.runs.get(run.name, {}).get("settings") == _settings(run, training)
@@ -77,11 +74,11 @@ def _trainer(run: Run, training: Examples, validation: Examples, device: str) ->
     network = run.network()
     if run.divisor > 1:
         rows = torch.arange(len(training.weight) // run.divisor, device=device) * run.divisor
-        training = training.select(rows)
+        training = training.take(rows)
     if isinstance(network, NuFlows):
-        validation = Examples(*(part[..., :FLOW_VALIDATION_EVENTS] for part in validation))
+        validation = validation.take(slice(FLOW_VALIDATION_EVENTS))
         # Torch loads its CUDA linear algebra on first use, which two threads must not do at once.
-        network.to(device).draw(validation.event, validation.jets, 1)
+        network.to(device).draw(validation.event, validation.slots, 1)
     return Trainer(
         network, _framed(run, training), _framed(run, validation), run.recipe, device=device
     )
@@ -113,7 +110,7 @@ def _fit(
 
 @torch.no_grad()
 def _figures(network: Trainable, examples: Examples) -> dict[str, float]:
-    event, jets, truth = examples[:3]
+    event, jets, truth = examples.event, examples.slots, examples.truth
     p68, p95 = np.quantile(_errors(network.point(event, jets), truth), (0.68, 0.95))
     figures = {"p68": p68, "p95": p95}
     if isinstance(network, NuFlows):
@@ -124,24 +121,20 @@ def _figures(network: Trainable, examples: Examples) -> dict[str, float]:
 
 
 def _mixture_figures(network: Network, examples: Examples) -> dict[str, float]:
-    event, jets, truth = examples[:3]
-    *points, rows = network.answers(event, jets, (*network.ESTIMATORS, "posterior"))
+    event, jets, truth = examples.event, examples.slots, examples.truth
+    points = network.answers(event, jets, network.ESTIMATORS)
     figures = {
         f"p68_{name}": np.quantile(_errors(point, truth), 0.68)
         for name, point in zip(network.ESTIMATORS, points, strict=True)
     }
-    is_default = isinstance(network, DefaultNetwork)
-    context, raw = rows[: -2 if is_default else None].tensor_split([Standardised.ROWS])
-    coordinates = (
-        network.inputs(event, jets).shell.one_sided() if is_default else Standardised(*context)
-    )
-    y, log_jacobian = coordinates.encode(truth)
-    figures["log_density"] = (Mixture.from_raw(raw).log_prob(y) + log_jacobian).mean()
+    prediction = network.predict(event, jets)
+    y, log_jacobian = prediction.coordinates.encode(truth)
+    figures["log_density"] = (prediction.mixture.log_prob(y) + log_jacobian).mean()
 
     (point,) = network.answers(_smeared(event), jets, network.ESTIMATORS[:1])
     errors = _errors(point, truth)
     figures["p68_smeared"] = np.quantile(errors, 0.68)
-    if is_default:
+    if network.signature.named("radius"):
         figures["coverage_smeared"] = np.mean(errors <= point[3].cpu().numpy())
     return figures
 
@@ -152,8 +145,9 @@ def _smeared(event: Tensor) -> Tensor:
         event
     )
     resolution = (event[7].square() + EXTRA_SMEARING**2).sqrt()
-    return torch.cat((event[:5], torch.stack((x.hypot(y), y.atan2(x), resolution))))
+    return torch.cat((event[:5], torch.stack((x.hypot(y), y.atan2(x), resolution)), event[8:]))
 
 
 def _errors(point: Tensor, truth: Tensor) -> np.ndarray:
-    return momentum_error(point.double().cpu().numpy(), truth.double().cpu().numpy())
+    sides = (dict(zip(DIRECTION, x.double().cpu().numpy(), strict=False)) for x in (point, truth))
+    return momentum_error(*map(Momentum.of, sides))

@@ -18,8 +18,6 @@ def assign_outputs(
     """All inputs to one file or, if ``output`` is a folder, each to a file of its own name."""
     path = Path(output).expanduser()
     suffix = f".{file_format or 'root'}"
-    if suffix not in OUTPUT_SUFFIXES:
-        raise InputError(f"the format is 'root' or 'parquet', not {file_format!r}")
     if path.is_dir() or not path.suffix or os.fspath(output).endswith(("/", os.sep)):
         outputs = _one_each(files, path, suffix)
     elif path.suffix.lower() not in OUTPUT_SUFFIXES:

@@ -10,20 +10,22 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from pydantic import NonNegativeInt, PositiveInt, SkipValidation
 from tqdm import tqdm
 
 from monster_hep.applying.outputs import assign_outputs, digest, earlier_metadata
 from monster_hep.applying.summary import Summary
-from monster_hep.applying.tasks import Rows, Task
+from monster_hep.applying.tasks import ChunkOutput, Task
 from monster_hep.applying.workers import start_workers
 from monster_hep.atomic import remove_partials
 from monster_hep.errors import InputError
+from monster_hep.inference.reconstructor import NeutrinoReconstructor
 from monster_hep.io.inputs import InputFile, Inputs, resolve_inputs
 from monster_hep.io.layout import load_layout
 from monster_hep.io.options import ReadOptions
 from monster_hep.io.reader import CHUNK_SIZE, stamp
-from monster_hep.io.writer import open_writer
-from monster_hep.reconstructor import NeutrinoReconstructor
+from monster_hep.io.writer import FileFormat, open_writer
+from monster_hep.options import checked_call
 
 _BAR = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
@@ -37,18 +39,19 @@ class _Output:
     metadata: dict[str, Any]
 
 
+@checked_call
 def apply(
-    inputs: Inputs,
+    inputs: SkipValidation[Inputs],
     output: str | os.PathLike[str],
     *,
     read: ReadOptions | None = None,
     reco: NeutrinoReconstructor | None = None,
-    workers: int = 1,
+    workers: PositiveInt = 1,
     scheduler: str | None = None,
-    entry_start: int = 0,
+    entry_start: NonNegativeInt = 0,
     entry_stop: int | None = None,
-    chunk_size: int = CHUNK_SIZE,
-    file_format: str | None = None,
+    chunk_size: PositiveInt = CHUNK_SIZE,
+    file_format: FileFormat | None = None,
     progress: bool = False,
 ) -> Summary:
     """Write both neutrinos for every entry of the inputs, in order.
@@ -71,13 +74,16 @@ def apply(
 
     Raises:
         InputError: An input cannot be used. The outputs of the other inputs are still written.
+
+    Examples:
+        >>> import monster_hep as mh
+        >>> apply(mh.sample_path(), "friends/", read=mh.ReadOptions(min_jets=4)).counts
+        Counter({'ok': 1275, 'no_lepton': 725})
     """
-    if min(workers, chunk_size) < 1:
-        raise InputError("workers and chunk_size must be at least 1")
-    if entry_start < 0 or (entry_stop is not None and entry_stop < entry_start):
-        raise InputError("entry_start must be at least 0, and entry_stop at least entry_start")
+    if entry_stop is not None and entry_stop < entry_start:
+        raise InputError("entry_stop must be at least entry_start")
     reco = reco or NeutrinoReconstructor()
-    read = replace(read or ReadOptions(), extras=reco.info.extras, truth=None, weight=None)
+    read = replace(read or ReadOptions(), extras=reco.signature.extras, truth=None, weight=None)
     if read.layout is not None:
         read = replace(read, layout=load_layout(read.layout))
     new_task = partial(
@@ -137,7 +143,7 @@ def _describe(
     }
 
 
-def _write(output: _Output, chunks: Iterator[Rows], bar: Any) -> None:
+def _write(output: _Output, chunks: Iterator[ChunkOutput], bar: Any) -> None:
     counts: Counter[str] = Counter()
     choices = set()
     remove_partials(output.path)

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from monster_hep.columnar.columns import Array
+from monster_hep.analysis.chunks import NOMINAL, output_columns, reconstruct, with_baseline
+from monster_hep.analysis.selection import read_ids, select
+from monster_hep.arrays import Array
+from monster_hep.inference.reconstructor import NeutrinoReconstructor
 from monster_hep.io.inputs import InputFile
 from monster_hep.io.options import ReadOptions
 from monster_hep.io.plan import Plan
-from monster_hep.io.reader import open_planned, read_chunks, split
+from monster_hep.io.reader import open_planned, read_columns, split
 from monster_hep.io.sources import Source
-from monster_hep.io.writer import output_columns
-from monster_hep.reconstructor import NeutrinoReconstructor
-from monster_hep.wmass import solve_w_mass_flat
 
 # A share's rows come back whole, which favours short shares, but each opens the file again, at a
 # cost that grows with its number of branches. A million rows take about 60 MB.
@@ -23,7 +23,7 @@ _SHARE_ENTRIES_PER_BRANCH = 1_000
 
 
 @dataclass(frozen=True)
-class Rows:
+class ChunkOutput:
     """The output of one chunk: its events counted by outcome, and its share of the task's size."""
 
     columns: dict[str, Array]
@@ -48,9 +48,9 @@ class Task:
     chunk_size: int
     is_share: bool = False
 
-    def stream(self, parts: int | None = None) -> Iterator["Rows | Task"]:
+    def stream(self, parts: int | None = None) -> Iterator["ChunkOutput | Task"]:
         """Yield the rows, chunk by chunk, or tasks for about ``parts`` shares of the entries."""
-        with open_planned(self.file, self.read) as (source, plan):
+        with open_planned(self.file, self.read, self.reco.signature) as (source, plan):
             entries = range(source.entries)[self.entries]
             spans = [entries]
             if parts is not None and not self.is_share:
@@ -64,14 +64,15 @@ class Task:
                 size = self.size * len(span) // len(entries)
                 yield replace(self, size=size, entries=slice(span.start, span.stop), is_share=True)
 
-    def _rows(self, source: Source, plan: Plan, entries: range) -> Iterator[Rows]:
-        for chunk in read_chunks(source, plan, entries, self.chunk_size):
-            objects, length = chunk.objects, len(chunk.objects.lepton)
-            neutrino = self.reco.flat(**objects.arguments())
-            baseline = solve_w_mass_flat(objects.lepton, objects.met)
-            ids = {"event": np.arange(length) + chunk.start, **chunk.ids}
+    def _rows(self, source: Source, plan: Plan, entries: range) -> Iterator[ChunkOutput]:
+        start = entries.start
+        for columns in read_columns(source, plan.branches, entries, self.chunk_size):
+            events = select(plan, columns)
+            variations = reconstruct({NOMINAL: events}, with_baseline(self.reco))
+            ids = {"event": np.arange(len(events)) + start, **read_ids(plan, columns)}
             if "lumi" in ids:
                 ids["luminosityBlock"] = ids.pop("lumi")
-            size = self.size * length // len(entries) if entries else self.size
-            columns = output_columns(ids, neutrino, baseline)
-            yield Rows(columns, neutrino.counts(), plan.describe(), size)
+            start += len(events)
+            size = self.size * len(events) // len(entries) if entries else self.size
+            counts = variations[NOMINAL].results["network"].counts()
+            yield ChunkOutput(output_columns(ids, variations), counts, plan.describe(), size)

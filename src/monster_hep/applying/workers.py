@@ -12,11 +12,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 
-from monster_hep.applying.tasks import Rows, Task
+from monster_hep.applying.tasks import ChunkOutput, Task
 from monster_hep.errors import InputError, MonsterError
 
 # The work left on one file, in order: tasks, and those of them that were submitted.
-_Queue = deque[Task | Future[list[Rows | Task]]]
+_Queue = deque[Task | Future[list[ChunkOutput | Task]]]
 
 _interrupted = threading.Event()
 
@@ -28,11 +28,11 @@ class Workers:
     executor: Executor | None = None
     size: int = 1
 
-    def results(self, tasks: Sequence[Task]) -> Iterator[Iterator[Rows]]:
+    def results(self, tasks: Sequence[Task]) -> Iterator[Iterator[ChunkOutput]]:
         """Each task's rows. A task's error is raised by its own iterator, and ends no other."""
         if self.executor is None:
             for task in tasks:
-                yield (rows for rows in task.stream() if isinstance(rows, Rows))
+                yield (rows for rows in task.stream() if isinstance(rows, ChunkOutput))
             return
         queues = deque(_Queue([task]) for task in tasks)
         while queues:
@@ -41,7 +41,9 @@ class Workers:
                 if isinstance(unwanted, Future):
                     unwanted.cancel()
 
-    def _drain(self, executor: Executor, queues: deque[_Queue], files: int) -> Iterator[Rows]:
+    def _drain(
+        self, executor: Executor, queues: deque[_Queue], files: int
+    ) -> Iterator[ChunkOutput]:
         """The first queue's rows. Only a few tasks run ahead of them, which keeps memory flat."""
         ahead = 2 * self.size
         while queues[0]:
@@ -53,7 +55,7 @@ class Workers:
             assert isinstance(first, Future)
             results = first.result()
             queues[0].extendleft(each for each in reversed(results) if isinstance(each, Task))
-            yield from (each for each in results if isinstance(each, Rows))
+            yield from (each for each in results if isinstance(each, ChunkOutput))
 
 
 @contextmanager
@@ -82,7 +84,7 @@ def start_workers(count: int, scheduler: str | None, *, uses_gpu: bool) -> Itera
             pool.shutdown(cancel_futures=True)
 
 
-def _run(task: Task, parts: int) -> list[Rows | Task]:
+def _run(task: Task, parts: int) -> list[ChunkOutput | Task]:
     results = []
     for result in task.stream(parts):
         if _interrupted.is_set():

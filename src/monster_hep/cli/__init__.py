@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from monster_hep.cli import apply, evaluate, export, inspect, train
+from monster_hep.cli import commands
 from monster_hep.errors import MonsterError
 
 
@@ -26,8 +26,11 @@ def main() -> None:
     """Reconstruct the neutrino of events with one lepton."""
 
 
-main.add_command(inspect.command, "inspect")
-main.add_command(apply.command, "apply")
-main.add_command(evaluate.command, "evaluate")
-main.add_command(train.command, "train")
-main.add_command(export.command, "export")
+for _command in (
+    commands.inspect,
+    commands.apply,
+    commands.evaluate,
+    commands.train,
+    commands.export,
+):
+    main.add_command(_command)

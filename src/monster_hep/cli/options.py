@@ -1,74 +1,75 @@
-"""The options that every command reading events shares."""
+"""A command's options, taken from the parameters of the functions that it calls."""
 
-from collections.abc import Callable
-from functools import wraps
-from typing import Any
+import inspect
+import re
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple, get_origin
 
 import click
 
-from monster_hep.io.options import ReadOptions
+import monster_hep
+from monster_hep.errors import InputError
+from monster_hep.options import descriptions, parameters
 
-Command = Callable[..., Any]
-
-
-def _number_or_branch(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text
+_FLAGS = {"extras": "extra", "file_format": "format"}
 
 
-_COUNT = {"type": click.IntRange(min=0), "default": 0, "metavar": "N"}
-_EVENT_OPTIONS: dict[str, dict[str, Any]] = {
-    "layout": {
-        "metavar": "NAME|TOML",
-        "help": "nanoaod, delphes, nuflows or a TOML file.  [default: the one that fits]",
-    },
-    "tree": {"metavar": "NAME", "help": "The ROOT tree or HDF5 group."},
-    "btag": {
-        "metavar": "BRANCH[:THRESHOLD]",
-        "help": "A 0/1 tag, or a score and its threshold, as in btagDeepFlavB:0.3.",
-    },
-    "met": {"metavar": "NAME", "help": "The MET collection, such as PuppiMET."},
-    "met_resolution": {
-        "type": _number_or_branch,
-        "metavar": "GEV|BRANCH",
-        "help": "The MET resolution per component.",
-    },
-    "min_jets": {**_COUNT, "help": "Select events with N jets of pT > 25 GeV and |eta| < 2.5."},
-    "min_btags": {**_COUNT, "help": "Select events in which N of those jets are tagged."},
-}
-_TRUTH_OPTIONS: dict[str, dict[str, Any]] = {
-    "truth": {
-        "metavar": "NAME",
-        "help": "Read the true neutrino from NAME_{pt,eta,phi}.  [default: the layout's truth]",
-    },
-    "weight": {"metavar": "BRANCH", "help": "The event weights."},
-    "extras": {
-        "multiple": True,
-        "metavar": "BRANCH",
-        "help": "A further per-jet or per-event input of the model; may be repeated.",
-    },
-}
+class Group(NamedTuple):
+    """The keywords of a public name, less some; ``defaults`` says whether to show theirs."""
+
+    name: str
+    without: Collection[str] = ()
+    defaults: bool = True
+
+    def options(self) -> Iterator[click.Option]:
+        """An option for each. Its value stays text, for the function to check and convert."""
+        source = getattr(monster_hep, self.name)
+        texts = descriptions(source)
+        for name, parameter in parameters(source).items():
+            if name in self.without or parameter.default is inspect.Parameter.empty:
+                continue
+            flag, text = _FLAGS.get(name, name.replace("_", "-")), re.sub("``", "", texts[name])
+            if parameter.annotation is bool:
+                yield click.Option([f"--{flag}/--no-{flag}", name], default=None, help=text)
+                continue
+            if self.defaults and parameter.default not in (None, ()):
+                text += f"  [default: {parameter.default}]"
+            repeats = get_origin(parameter.annotation) is tuple
+            yield click.Option(
+                [f"--{flag}", name],
+                multiple=True,
+                callback=None if repeats else only,
+                metavar="VALUE",
+                help=text + " May be repeated." * repeats,
+            )
 
 
-def _gather(command: Command, options: dict[str, dict[str, Any]]) -> Command:
-    @wraps(command)
-    def with_read(**arguments: Any) -> Any:
-        read = ReadOptions(**{name: arguments.pop(name) for name in options})
-        return command(read=read, **arguments)
-
-    for name, settings in reversed(options.items()):
-        flag = "--extra" if name == "extras" else f"--{name.replace('_', '-')}"
-        click.option(flag, name, **settings)(with_read)
-    return with_read
+def only(context: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
+    """Click would keep the last of a repeated option, and drop the others unsaid."""
+    if len(set(values)) > 1:
+        raise InputError(f"{option.opts[-1]} is given more than once: it takes one value")
+    return values[0] if values else None
 
 
-def event_options(command: Command) -> Command:
-    """Add the options that find and select objects, and pass them as ``read``."""
-    return _gather(command, _EVENT_OPTIONS)
+class Command(click.Command):
+    """Passes its callback, after its own parameters, the given options of each group as a dict.
 
+    The groups are looked at only when the command is used, since that imports their libraries.
+    """
 
-def read_options(command: Command) -> Command:
-    """Add those and the options for truth, weights and extra inputs, and pass them as ``read``."""
-    return _gather(command, _EVENT_OPTIONS | _TRUTH_OPTIONS)
+    def __init__(self, *args: Any, groups: list[Group], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._groups, self._names = groups, list[list[str]]()
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        for group in self._groups[len(self._names) :]:
+            options = list(group.options())
+            self.params += options
+            self._names.append([str(option.name) for option in options])
+        return super().get_params(ctx)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        values = [{name: ctx.params.pop(name) for name in names} for names in self._names]
+        given = [{k: x for k, x in each.items() if x not in (None, ())} for each in values]
+        assert self.callback is not None
+        return ctx.invoke(self.callback, *given, **ctx.params)

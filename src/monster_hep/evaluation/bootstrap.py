@@ -7,11 +7,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from monster_hep.statistics import sorted_quantile
-
-Array = NDArray[Any]
+from monster_hep.arrays import Array
+from monster_hep.physics.statistics import sorted_quantile
 
 
 @dataclass(frozen=True, eq=False)

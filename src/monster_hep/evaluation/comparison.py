@@ -3,23 +3,22 @@
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
-import hist
 import numpy as np
 
+from monster_hep.analysis import spectra
+from monster_hep.arrays import Array
 from monster_hep.errors import InputError
-from monster_hep.evaluation.bootstrap import Array, Bootstrap, Estimate
-from monster_hep.evaluation.chi_square import choose_leptonic_b
-from monster_hep.evaluation.sample import (
+from monster_hep.evaluation.bootstrap import Bootstrap, Estimate
+from monster_hep.evaluation.prediction import (
     INTERVAL_COMPONENTS,
     TRUTH,
     Prediction,
     Sample,
-    components,
-    mass_of,
-    momentum_error,
+    leading,
 )
+from monster_hep.physics.chi_square import choose_leptonic_b
+from monster_hep.physics.kinematics import Momentum
 
 RESIDUAL_EDGES = {
     "eta": (-3.5, -2.5, -1.75, -1.0, -0.35, 0.35, 1.0, 1.75, 2.5, 3.5),
@@ -32,20 +31,8 @@ CATEGORY_EDGES = {
     "met": (0, 30, 50, 80, 130, np.inf),
 }
 B_JET_EDGES = (2, 3, 4, 5, 6, 7, np.inf)  # a single jet leaves nothing to choose
-AXES = {
-    axis.name: axis
-    for axis in (
-        hist.axis.Regular(40, 0, 240, name="dp", label=r"$|\Delta\vec{p}|$ [GeV]"),
-        hist.axis.Regular(30, 0, 300, name="pt", label=r"$p_\mathrm{T}(\nu)$ [GeV]"),
-        hist.axis.Regular(32, -4, 4, name="eta", label=r"$\eta(\nu)$"),
-        hist.axis.Regular(16, -np.pi, np.pi, name="phi", label=r"$\phi(\nu)$"),
-        hist.axis.Regular(30, 0, 600, name="energy", label=r"$E(\nu)$ [GeV]"),
-        hist.axis.Regular(30, 22.5, 142.5, name="w_mass", label=r"$m(\ell\nu)$ [GeV]"),
-        hist.axis.Regular(40, 100, 300, name="top_mass", label=r"$m(\ell\nu b)$ [GeV]"),
-    )
-}
+_RMSE = ("px", "py", "pz", "pt", "eta", "energy")
 
-Histogram = Any  # a hist.Hist, whose own annotations cannot follow indexing
 Figures = dict[str, Estimate]
 Series = dict[str, list[Estimate]]
 
@@ -66,52 +53,58 @@ class Comparison:
     ) -> None:
         if not sample.weight.sum() > 0:
             raise InputError(
-                f"the weights of the {len(sample)} events sum to {sample.weight.sum():g}; "
+                f"the weights of the {len(sample.weight)} events sum to {sample.weight.sum():g}; "
                 "use more events or another weight branch"
             )
-        self.sample = sample
-        self.predictions = dict(predictions)
+        self.sample, self.predictions = sample, dict(predictions)
         self.bootstrap = Bootstrap(sample.weight, replicas=replicas)
-        self.dp = {
-            name: momentum_error(sample, prediction.neutrino)
-            for name, prediction in predictions.items()
+        self.prefix = leading(sample.signature)
+        self.lepton = Momentum.of(sample.named_event(), "lepton_").astype(float)
+        self.jets = Momentum.of(sample.named_slots())
+        self.jet_count = np.count_nonzero(self.jets.pt, axis=0)
+        self.truth = {name: x.astype(float) for name, x in sample.named_truth().items()}
+        self.values = {
+            name: spectra.quantities(sample.signature, prediction, self.lepton)
+            for name, prediction in self._with_truth.items()
         }
+        for name in predictions:
+            self.values[name] |= spectra.residuals(
+                sample.signature, self.values[name], self.values[TRUTH]
+            )
+        self.dp = {name: self.values[name][f"{self.prefix}delta_p"] for name in predictions}
+
+    def __len__(self) -> int:
+        return len(self.sample.weight)
 
     @cached_property
     def accuracy(self) -> dict[str, Figures]:
         """By method: ``p68`` and ``p95`` of |dp|, each ``rmse_*``, and the mean ``log_density``."""
-        result = {}
-        for name, prediction in self.predictions.items():
-            residuals = self._residuals(name)
-            result[name] = {
-                "p68": self.bootstrap.quantile(self.dp[name], 0.68),
-                "p95": self.bootstrap.quantile(self.dp[name], 0.95),
-                **{f"rmse_{key}": self.bootstrap.rms(residuals[key]) for key in residuals},
-            }
-            if prediction.log_density is not None:
-                result[name]["log_density"] = self.bootstrap.mean(prediction.log_density)
+        result: dict[str, Figures] = {name: {} for name in self.predictions}
+        for name, figures in result.items():
+            for prefix in self.sample.signature.vectors.values():
+                delta = {key: self.values[name][f"{prefix}delta_{key}"] for key in ("p", *_RMSE)}
+                figures[f"{prefix}p68"] = self.bootstrap.quantile(delta["p"], 0.68)
+                figures[f"{prefix}p95"] = self.bootstrap.quantile(delta["p"], 0.95)
+                figures |= {f"{prefix}rmse_{k}": self.bootstrap.rms(delta[k]) for k in _RMSE}
+            if "log_density" in self.predictions[name]:
+                figures["log_density"] = self.bootstrap.mean(self.predictions[name]["log_density"])
         return result
 
     @cached_property
-    def binned(self) -> dict[str, dict[str, Series]]:
+    def binned(self) -> dict[str, dict[str, dict[str, list[Estimate]]]]:
         """By method and coordinate: ``bias``, ``resolution`` and ``rmse`` in bins of the truth."""
-        truth = components(self.sample.truth)
         statistics: dict[str, Callable[[Array, Array], Estimate]] = {
             "bias": self.bootstrap.mean,
             "resolution": self.bootstrap.std,
             "rmse": self.bootstrap.rms,
         }
-        result = {}
-        for name in self.predictions:
-            residuals = self._residuals(name)
-            result[name] = {
-                key: {
-                    label: [statistic(residuals[key], where) for where in _bins(truth[key], edges)]
-                    for label, statistic in statistics.items()
-                }
-                for key, edges in RESIDUAL_EDGES.items()
-            }
-        return result
+
+        def series(name: str, key: str) -> Series:
+            delta = self.values[name][f"{self.prefix}delta_{key}"]
+            bins = _bins(self.values[TRUTH][self.prefix + key], RESIDUAL_EDGES[key])
+            return {label: [each(delta, w) for w in bins] for label, each in statistics.items()}
+
+        return {name: {key: series(name, key) for key in RESIDUAL_EDGES} for name in self.dp}
 
     @cached_property
     def coverage(self) -> dict[str, Figures]:
@@ -124,8 +117,8 @@ class Comparison:
     @cached_property
     def binned_coverage(self) -> dict[str, dict[str, Series]]:
         """By method and region: the coverage in bins of ``jets``, ``lepton_pt`` and ``met``."""
-        sample = self.sample
-        values = {"jets": sample.jet_count, "lepton_pt": sample.lepton[:, 0], "met": sample.met}
+        met = self.sample.named_event()["met_pt"]
+        values = {"jets": self.jet_count, "lepton_pt": self.lepton.pt, "met": met}
         bins = {key: _bins(values[key], edges) for key, edges in CATEGORY_EDGES.items()}
         return {
             name: {
@@ -138,23 +131,24 @@ class Comparison:
     @cached_property
     def leptonic_b(self) -> dict[str, Array]:
         """By method, and for the true neutrino: its own choice of jet, or else the chi-square's."""
+        btag = self.sample.named_slots()["btag"] > 0
         return {
-            name: choose_leptonic_b(self.sample, prediction.neutrino)
-            if prediction.leptonic_b is None
-            else prediction.leptonic_b
-            for name, prediction in self._with_truth.items()
+            name: each["b_slot"]
+            if "b_slot" in each
+            else choose_leptonic_b(self.lepton, Momentum.of(each, self.prefix), self.jets, btag)
+            for name, each in self._with_truth.items()
         }
 
     @cached_property
     def b_accuracy(self) -> dict[str, Estimate]:
         """By method: how often the leptonic b is right, where it is one of two or more jets."""
-        several = self.sample.jet_count >= B_JET_EDGES[0]
+        several = self.jet_count >= B_JET_EDGES[0]
         return {name: self.bootstrap.mean(self._b_is_right(name), several) for name in self.dp}
 
     @cached_property
     def binned_b_accuracy(self) -> Series:
         """``b_accuracy`` in bins of the jet count."""
-        bins = _bins(self.sample.jet_count, B_JET_EDGES)
+        bins = _bins(self.jet_count, B_JET_EDGES)
         return {
             name: [self.bootstrap.mean(self._b_is_right(name), where) for where in bins]
             for name in self.predictions
@@ -163,52 +157,46 @@ class Comparison:
     @cached_property
     def masses(self) -> dict[str, Figures]:
         """By method, and for the true neutrino: median and half width of the W and top mass."""
-        result: dict[str, Figures] = {}
-        for name in self._with_truth:
-            result[name] = {}
-            for key, mass in self.mass_values(name).items():
-                result[name][f"{key}_median"] = self.bootstrap.quantile(mass, 0.5)
-                result[name][f"{key}_half_width"] = self.bootstrap.half_width(mass)
+        result: dict[str, Figures] = {name: {} for name in self._with_truth}
+        for name, figures in result.items():
+            values = self.with_jet(name, self.leptonic_b[name])
+            for key in (key for key in ("w_mass", "top_mass") if key in values):
+                figures[f"{key}_median"] = self.bootstrap.quantile(values[key], 0.5)
+                figures[f"{key}_half_width"] = self.bootstrap.half_width(values[key])
         return result
 
     @cached_property
-    def histograms(self) -> dict[str, Histogram]:
-        """Weighted spectra by quantity, each with a ``method`` axis that includes the truth."""
-        methods = hist.axis.StrCategory(list(self._with_truth), name="method")
-        result = {key: hist.Hist(methods, axis, storage="weight") for key, axis in AXES.items()}
-        for name, prediction in self._with_truth.items():
-            values = components(prediction.neutrino) | self.mass_values(name)
-            values["dp"] = momentum_error(self.sample, prediction.neutrino)
-            for key, histogram in result.items():
-                defined = ~np.isnan(values[key])
-                histogram.fill(name, values[key][defined], weight=self.sample.weight[defined])
-        return result
+    def histograms(self) -> dict[str, spectra.Histogram]:
+        """Weighted spectra by quantity, each with a ``method`` axis. ``dp`` is ``delta_p``."""
+        result = spectra.book(self.sample.signature, list(self.predictions), TRUTH)
+        for name, values in self.values.items():
+            values = values | self.with_jet(name, self.leptonic_b[name])
+            spectra.fill_spectra(result, name, values, self.sample.weight)
+        return result | {"dp": result[f"{self.prefix}delta_p"]}
 
-    def mass_values(self, name: str) -> dict[str, Array]:
-        """Each event's ``w_mass`` and ``top_mass`` by one method; NaN without a jet."""
-        w = (self.sample.lepton, self._with_truth[name].neutrino)
-        b = self.sample.jet(self.leptonic_b[name])
-        return {"w_mass": mass_of(*w), "top_mass": mass_of(*w, b)}
+    def with_jet(self, name: str, slot: Array) -> spectra.Quantities:
+        """A method's quantities with one jet of each event as the b; NaN where ``slot`` is -1."""
+        chosen = self.jets.take((slot, np.arange(len(self))))
+        b = Momentum(*(np.where(slot < 0, np.nan, part).astype(float) for part in chosen))
+        return spectra.quantities(self.sample.signature, self._with_truth[name], self.lepton, b)
+
+    @property
+    def true_b(self) -> Array:
+        """The slot of the true leptonic b; negative where it is absent or unknown."""
+        roles = self.sample.signature.roles or ("b",)
+        return self.sample.label[roles.index("b")] if "b" in roles else np.full(len(self), -1)
 
     @property
     def _with_truth(self) -> dict[str, Prediction]:
-        return {**self.predictions, TRUTH: Prediction(self.sample.truth)}
-
-    def _residuals(self, name: str) -> dict[str, Array]:
-        guess, truth = components(self.predictions[name].neutrino), components(self.sample.truth)
-        return {key: guess[key] - truth[key] for key in truth if key != "phi"}
+        return {**self.predictions, TRUTH: self.truth}
 
     def _inside(self, name: str) -> dict[str, Array]:
-        prediction, inside = self.predictions[name], {}
-        if prediction.dp68 is not None:
-            inside["dp68"] = self.dp[name] <= prediction.dp68
-        if prediction.in_interval is not None:
-            inside.update(zip(INTERVAL_COMPONENTS, prediction.in_interval.T, strict=True))
-        return inside
+        each = self.predictions[name]
+        inside = {"dp68": self.dp[name] <= each["dp68"]} if "dp68" in each else {}
+        return inside | {k: each[f"in_{k}"] for k in INTERVAL_COMPONENTS if f"in_{k}" in each}
 
     def _b_is_right(self, name: str) -> Array:
-        true = self.sample.leptonic_b
-        return np.where(true < 0, np.nan, self.leptonic_b[name] == true)
+        return np.where(self.true_b < 0, np.nan, self.leptonic_b[name] == self.true_b)
 
 
 def _bins(values: Array, edges: tuple[float, ...]) -> list[Array]:

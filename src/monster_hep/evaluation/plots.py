@@ -14,15 +14,15 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
-from monster_hep.evaluation.bootstrap import Array, Estimate
+from monster_hep.arrays import Array
+from monster_hep.evaluation.bootstrap import Estimate
 from monster_hep.evaluation.comparison import (
-    AXES,
     B_JET_EDGES,
     CATEGORY_EDGES,
     RESIDUAL_EDGES,
     Comparison,
 )
-from monster_hep.evaluation.sample import BASELINE, ETA_GRID, TRUTH
+from monster_hep.evaluation.prediction import BASELINE, ETA_GRID, TRUTH
 from monster_hep.evaluation.tables import LABELS, bin_labels
 
 PALETTE = ("#3f90da", "#bd1f01", "#ffa90e", "#832db6", "#2a9d6f", "#a96b59", "#e76300", "#92dadd")
@@ -86,12 +86,14 @@ def momentum_errors(comparison: Comparison) -> Figure:
     figure, (left, cumulative) = panels(1, 2, colour)
     spectrum(left, comparison, "dp", colour)
     histogram = comparison.histograms["dp"]
+    axis = histogram.axes[1]
     for name in colour:
         share = np.cumsum(histogram[hist.loc(name), :].values()) / comparison.sample.weight.sum()
-        cumulative.plot(AXES["dp"].edges, [0, *100 * share], color=colour[name])
+        cumulative.plot(axis.edges, [0, *100 * share], color=colour[name])
     _mark_68(cumulative)
-    cumulative.set(xlabel=AXES["dp"].label, ylabel="Events below [%]", ylim=(0, 100))
-    cumulative.margins(x=0)
+    cumulative.set(xlabel=axis.label, ylabel="Events below [%]", ylim=(0, 100))
+    for axes in (left, cumulative):
+        axes.set_xlim(0, 250)
     return figure
 
 
@@ -100,7 +102,7 @@ def spectra(comparison: Comparison) -> Figure:
     colour = colours([*comparison.predictions, TRUTH])
     figure, grid = panels(2, 2, colour)
     for axes, key in zip(grid, ("pt", "eta", "phi", "energy"), strict=True):
-        spectrum(axes, comparison, key, colour)
+        spectrum(axes, comparison, comparison.prefix + key, colour)
     return figure
 
 
@@ -125,7 +127,7 @@ def residuals(comparison: Comparison) -> Figure:
             for name in colour:
                 points(axes, centres, comparison.binned[name][key][statistic], colour[name])
             unit = "" if key == "eta" else " [GeV]"
-            axes.set(xlabel=f"True {AXES[key].label}", ylabel=title + unit)
+            axes.set(xlabel=f"True {_label(comparison, key)}", ylabel=title + unit)
         row[0].axhline(0, color="black", linewidth=0.8, linestyle="--")
     return figure
 
@@ -162,16 +164,16 @@ def leptonic_b(comparison: Comparison) -> Figure:
 def posteriors(comparison: Comparison) -> Figure:
     """The eta marginals of the first events, with each point estimate and the truth."""
     colour = colours([*comparison.predictions, TRUTH])
-    figure, grid = panels(2, 3, colour)
-    for event, axes in enumerate(grid[: len(comparison.sample)]):
-        axes.axvline(comparison.sample.truth[event, 1], color=colour[TRUTH])
+    (figure, grid), eta = panels(2, 3, colour), f"{comparison.prefix}eta"
+    for event, axes in enumerate(grid[: len(comparison)]):
+        axes.axvline(comparison.truth[eta][event], color=colour[TRUTH])
         for name, prediction in comparison.predictions.items():
-            axes.axvline(prediction.neutrino[event, 1], color=colour[name], linestyle=":")
-            if prediction.eta_density is not None:
-                density = prediction.eta_density[event]
+            axes.axvline(prediction[eta][event], color=colour[name], linestyle=":")
+            if "eta_density" in prediction:
+                density = prediction["eta_density"][event]
                 axes.plot(ETA_GRID, density, color=colour[name])
                 axes.fill_between(ETA_GRID, density, color=colour[name], alpha=0.12)
-        axes.set(xlabel=AXES["eta"].label, ylabel="Density", xlim=(-5, 5), ylim=(0, None))
+        axes.set(xlabel=_label(comparison, "eta"), ylabel="Density", xlim=(-5, 5), ylim=(0, None))
     return figure
 
 
@@ -181,7 +183,12 @@ def spectrum(axes: Axes, comparison: Comparison, key: str, colour: Mapping[str, 
         fill = {"histtype": "fill", "alpha": 0.13} if name == TRUTH else {"linewidth": 1.8}
         histogram = comparison.histograms[key][hist.loc(name), :]
         mplhep.histplot(histogram, ax=axes, color=colour[name], yerr=False, flow="none", **fill)
-    axes.set(xlabel=AXES[key].label, ylabel="Events", xlim=AXES[key].edges[[0, -1]])
+    axis = comparison.histograms[key].axes[1]
+    axes.set(xlabel=axis.label, ylabel="Events", xlim=axis.edges[[0, -1]])
+
+
+def _label(comparison: Comparison, key: str) -> str:
+    return str(comparison.histograms[comparison.prefix + key].axes[1].label)
 
 
 def _categories(

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from monster_hep.evaluation import plots
 from monster_hep.evaluation.comparison import Comparison
-from monster_hep.evaluation.sample import BASELINE
+from monster_hep.evaluation.prediction import BASELINE
 from monster_hep.evaluation.tables import summary_tables
 
 
@@ -19,22 +19,22 @@ def html_report(comparison: Comparison, facts: Mapping[str, str]) -> str:
     def image(plot: Callable[[Comparison], Figure]) -> str:
         return "data:image/png;base64," + base64.b64encode(plots.render(plot, comparison)).decode()
 
-    baseline = comparison.accuracy[BASELINE]["p68"].value
+    p68 = {name: each[f"{comparison.prefix}p68"] for name, each in comparison.accuracy.items()}
     cards = [
         {
             "name": name,
             "colour": colour,
-            "p68": comparison.accuracy[name]["p68"],
-            "change": None
-            if name == BASELINE
-            else comparison.accuracy[name]["p68"].value / baseline - 1,
+            "p68": p68[name],
+            "change": p68[name].value / p68[BASELINE].value - 1
+            if BASELINE in p68.keys() - {name}
+            else None,
         }
-        for name, colour in plots.colours(comparison.predictions).items()
+        for name, colour in plots.colours(p68).items()
     ]
     source = resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8")
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
     page: str = template.render(
-        events=len(comparison.sample),
+        events=len(comparison),
         cards=cards,
         tables=summary_tables(comparison),
         facts=facts,

@@ -9,32 +9,31 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import awkward as ak
 import hist
 import numpy as np
 from tqdm import tqdm
 
+from monster_hep.analysis.selection import iterate_events
+from monster_hep.analysis.spectra import Histogram
 from monster_hep.atomic import atomic_path
-from monster_hep.columnar.adapter import common_length
-from monster_hep.columnar.objects import Objects
-from monster_hep.columnar.vectors import as_layout
 from monster_hep.errors import InputError
 from monster_hep.evaluation.bootstrap import Estimate
-from monster_hep.evaluation.collect import CHUNK_SIZE, collect, describe, take
+from monster_hep.evaluation.collect import CHUNK_SIZE, collect, describe, joint_signature
 from monster_hep.evaluation.comparison import (
     B_JET_EDGES,
     CATEGORY_EDGES,
     RESIDUAL_EDGES,
     Comparison,
-    Histogram,
 )
+from monster_hep.evaluation.prediction import BASELINE, TRUTH
 from monster_hep.evaluation.report import html_report
-from monster_hep.evaluation.sample import BASELINE, TRUTH
 from monster_hep.evaluation.tables import summary_tables
+from monster_hep.events.flat import Events
+from monster_hep.events.objects import Objects
+from monster_hep.inference.engine import even_chunks
+from monster_hep.inference.reconstructor import NeutrinoReconstructor
 from monster_hep.io.inputs import Inputs, resolve_inputs
 from monster_hep.io.options import ReadOptions
-from monster_hep.io.reader import iterate_objects
-from monster_hep.reconstructor import NeutrinoReconstructor
 
 Model = str | os.PathLike[str] | NeutrinoReconstructor
 
@@ -103,25 +102,26 @@ def evaluate(
 
     Raises:
         InputError: If the input has no truth, or no event passes the selection.
+
+    Examples:
+        >>> import monster_hep as mh
+        >>> accuracy = evaluate(mh.sample_path(), models="default").comparison.accuracy
+        >>> accuracy["default"]["p68"].value < accuracy["W-mass baseline"]["p68"].value
+        True
     """
     recos = _labelled(models)
     facts = {"Version": f"monster_hep {version('monster-hep')}"}
-    chunks: Iterable[Objects]
+    signature = joint_signature(recos.values())
+    chunks: Iterable[Events]
     if isinstance(inputs, Objects):
         if read is not None:
             raise InputError("read applies to files: leave it out, and select the objects yourself")
-        given = (vars(inputs) | inputs.extras).items()
-        common_length(
-            {k: as_layout(x, k) for k, x in given if isinstance(x, ak.Array | np.ndarray)}
-        )
-        starts = range(0, len(inputs.lepton), CHUNK_SIZE)
-        chunks = (take(inputs, slice(start, start + CHUNK_SIZE)) for start in starts)
+        events = inputs.flat(signature)
+        chunks = map(events.read, even_chunks(len(events), CHUNK_SIZE))
     else:
-        read = read or ReadOptions()
-        files = resolve_inputs(inputs)
-        extras = {name for reco in recos.values() for name in reco.info.extras}
-        needed = replace(read, truth=read.truth or "auto", extras=tuple(sorted(extras)))
-        chunks = iterate_objects(files, needed, chunk_size=CHUNK_SIZE)
+        read, files = read or ReadOptions(), resolve_inputs(inputs)
+        needed = replace(read, truth=read.truth or "auto", extras=signature.extras)
+        chunks = iterate_events(files, needed, signature, CHUNK_SIZE)
         facts["Files"] = "\n".join(map(str, files))
         options = [f"{name} = {value}" for name, value in asdict(read).items() if value]
         facts["Options"] = "\n".join(options) or "none"

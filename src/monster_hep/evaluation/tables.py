@@ -53,9 +53,11 @@ class Table:
 def figure_table(title: str, by_method: Mapping[str, Figures]) -> Table:
     """A column per method and a row per figure that at least one method has."""
     rows = [["", *by_method]]
-    for key, (label, spec) in LABELS.items():
-        if any(key in figures for figures in by_method.values()):
-            rows.append([label, *(cell(figures.get(key), spec) for figures in by_method.values())])
+    for key in dict.fromkeys(key for figures in by_method.values() for key in figures):
+        known = max((name for name in LABELS if key.endswith(name)), key=len)
+        label, spec = LABELS[known]
+        cells = [cell(figures.get(key), spec) for figures in by_method.values()]
+        rows.append([key.removesuffix(known).replace("_", " ") + label, *cells])
     return Table(title, rows)
 
 
@@ -91,7 +93,7 @@ def _leptonic_b_table(comparison: Comparison) -> Table:
     labels = [f"{label} jets" for label in bin_labels(B_JET_EDGES, counts=True)]
     columns = [["", "All", *labels]]
     for name, binned in comparison.binned_b_accuracy.items():
-        by_chi_square = comparison.predictions[name].leptonic_b is None
+        by_chi_square = "b_slot" not in comparison.predictions[name]
         cells = [cell(estimate, ".1%") for estimate in (comparison.b_accuracy[name], *binned)]
         columns.append([f"{name} + chi-square" if by_chi_square else name, *cells])
     rows = [row for row in zip(*columns, strict=True) if set(row[1:]) != {"-"}]

@@ -4,11 +4,11 @@ import os
 import shlex
 from dataclasses import dataclass, field, replace
 
-import awkward as ak
 import numpy as np
 
-from monster_hep.columnar.columns import Column
+from monster_hep.analysis.selection import select
 from monster_hep.errors import InputError
+from monster_hep.events.buffers import column_of
 from monster_hep.inspection.draft import draft_layout
 from monster_hep.io.inputs import resolve_inputs
 from monster_hep.io.layout import LEPTON_TABLES, Layout
@@ -22,7 +22,7 @@ from monster_hep.io.plan import (
     taggers,
     truth_tables,
 )
-from monster_hep.io.reader import open_with_layout, read_chunks
+from monster_hep.io.reader import open_with_layout, read_columns
 from monster_hep.io.sources import Source
 
 _EXAMINED = 10_000
@@ -101,6 +101,12 @@ def inspect(file: str | os.PathLike[str], *, read: ReadOptions | None = None) ->
 
     Raises:
         InputError: The file cannot be opened. One that opens but cannot be used is reported.
+
+    Examples:
+        >>> import monster_hep as mh
+        >>> found = inspect(mh.sample_path())
+        >>> found.layout, found.selected, found.taggers
+        ('nanoaod', 2000, ['btag'])
     """
     read = read or ReadOptions()
     first = resolve_inputs(file)[0]
@@ -137,15 +143,15 @@ def _examine(found: Inspection, source: Source, layout: Layout, read: ReadOption
         if len(found.taggers) > 1 or not _is_flag(source, jets.prefix + found.taggers[0]):
             read = replace(read, btag="TAGGER:THRESHOLD")
 
-    plan = make_plan(layout, trial, available)
+    plan = make_plan(layout, trial, available, None)
     found.cuts = _describe_cuts(plan)
     found.examined = min(source.entries, _EXAMINED)
     found.with_truth = None if trial.truth is None else 0
-    for chunk in read_chunks(source, plan, range(found.examined), _EXAMINED):
-        selected = ~ak.to_numpy(ak.is_none(chunk.objects.lepton))
-        found.selected += int(selected.sum())
+    for columns in read_columns(source, plan.branches, range(found.examined), _EXAMINED):
+        selected = select(plan, columns).present()[0]
+        found.selected += len(selected)
         if found.with_truth is not None:
-            found.with_truth += int(ak.sum(selected & ~ak.is_none(chunk.objects.truth)))
+            found.with_truth += int(np.isfinite(selected.truth["neutrino_pt"]).sum())
     return read
 
 
@@ -159,7 +165,7 @@ def _has_truth(layout: Layout, source: Source) -> bool:
 
 def _is_flag(source: Source, branch: str) -> bool:
     pieces = source.read([branch], 0, min(source.entries, _EXAMINED))
-    return all(np.isin(Column.of(branch, piece[branch]).values, (0, 1)).all() for piece in pieces)
+    return all(np.isin(column_of(branch, piece[branch]).values, (0, 1)).all() for piece in pieces)
 
 
 def _describe_cuts(plan: Plan) -> dict[str, list[str]]:

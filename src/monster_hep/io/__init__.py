@@ -1,1 +1,1 @@
-"""Files in and out: layouts, the default selection, readers and writers."""
+"""Files in and out: layouts, readers and writers."""

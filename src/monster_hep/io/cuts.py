@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from monster_hep.arrays import Array, Mask
 from monster_hep.errors import InputError
 
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -53,7 +53,7 @@ class Cut:
             absolute=match["absolute"] is not None,
         )
 
-    def passes(self, values: NDArray[Any]) -> NDArray[np.bool_]:
+    def passes(self, values: Array) -> Mask:
         """Which of the branch's values pass."""
         if self.absolute:
             values = np.abs(values)

@@ -1,53 +1,63 @@
 """A layout says which branches of a file hold which objects. Built-in ones are TOML files too."""
 
-import math
 import os
 import tomllib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from monster_hep.batch import gev_per_unit
+from pydantic import BeforeValidator, NonNegativeFloat, PlainValidator, StringConstraints
+
 from monster_hep.errors import InputError
 from monster_hep.io.cuts import Cut
+from monster_hep.options import checked
+from monster_hep.physics.kinematics import gev_per_unit
 
 BUILT_IN = ("nanoaod", "delphes", "nuflows")
 LEPTON_TABLES = ("electron", "muon", "lepton")
 
+_Listed = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Texts = Annotated[tuple[Text, ...], _Listed]
+ParsedCut = Annotated[Cut, PlainValidator(lambda x: x if isinstance(x, Cut) else Cut.parse(str(x)))]
+Cuts = Annotated[tuple[ParsedCut, ...], _Listed]
 
-@dataclass(frozen=True)
+
+@checked
 class Table:
     """One table of a layout: the branch for each quantity, and the table's settings."""
 
-    branches: Mapping[str, str] = field(default_factory=dict)
-    cuts: tuple[Cut, ...] = ()
-    min_pt: float = 15.0
-    max_eta: float = 2.5
-    is_muon: Cut | None = None
-    btag: Cut | None = None
-    leptonic_b: Cut | None = None
+    branches: dict[str, Text] = field(default_factory=dict)
+    cuts: Cuts = ()
+    min_pt: NonNegativeFloat = 15.0
+    max_eta: NonNegativeFloat = 2.5
+    is_muon: ParsedCut | None = None
+    btag: ParsedCut | None = None
+    leptonic_b: ParsedCut | None = None
+    jet: ParsedCut | None = None
     prefix: str = ""
-    taggers: tuple[str, ...] = ()
-    names: tuple[str, ...] = ()
+    taggers: Texts = ()
+    names: Texts = ()
 
     def needs(self) -> list[str]:
         """Every branch that the table reads."""
-        cuts = (*self.cuts, self.is_muon, self.btag, self.leptonic_b)
+        cuts = (*self.cuts, self.is_muon, self.btag, self.leptonic_b, self.jet)
         return [*self.branches.values(), *(cut.branch for cut in cuts if cut)]
 
 
-@dataclass(frozen=True)
+@checked
 class Layout:
     """A parsed layout. ``units`` is the size of the file's unit of momentum, in GeV."""
 
     name: str
-    tables: Mapping[str, Table]
-    tree: str | None = None
+    tables: dict[str, Table]
+    targets: dict[str, Table] = field(default_factory=dict)
+    tree: Text | None = None
     units: float = 1.0
-    cuts: tuple[Cut, ...] = ()
-    optional: tuple[str, ...] = ()
+    cuts: Cuts = ()
+    optional: Texts = ()
 
 
 def load_layout(name: str | os.PathLike[str] | Layout) -> Layout:
@@ -68,112 +78,64 @@ def _built_in(name: str) -> Layout:
 
 def _read(path: Path, name: str) -> Layout:
     try:
-        settings = _convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), _TOP_LEVEL)
-        tables = {key: settings.pop(key) for key in _TABLES if key in settings}
+        text = path.read_text(encoding="utf-8-sig")
+        settings = _keyed(tomllib.loads(text), ("tree", "units", "cuts", "optional", *_TABLES))
+        targets = _keyed(settings.pop("targets", {}))
+        tables = {key: _table(key, settings.pop(key)) for key in _TABLES if key in settings}
         if not ({"jets", "met"} <= tables.keys() and tables.keys() & set(LEPTON_TABLES)):
             raise InputError("it needs [jets], [met] and one of [electron], [muon] and [lepton]")
+        settings["targets"] = {key: _table("targets", table) for key, table in targets.items()}
+        settings["units"] = gev_per_unit(str(settings.get("units", "GeV")).strip())
+        return Layout(name=name, tables=tables, **settings)
     except UnicodeDecodeError as error:
         raise InputError(f"layout {name} is not UTF-8 text: save it as UTF-8") from error
     except (tomllib.TOMLDecodeError, InputError) as error:
         raise InputError(f"layout {name}: {error}") from error
-    return Layout(name, tables, **settings)
 
 
-Converter = Callable[[Any], Any]
-
-
-def _convert(table: Any, converters: Mapping[str, Converter]) -> dict[str, Any]:
-    """Check a table's keys, whatever their case, and convert each value."""
+def _keyed(table: Any, known: Collection[str] | None = None) -> dict[str, Any]:
+    """Check a table's keys, whatever their case."""
     if not isinstance(table, dict):
         raise InputError("expected one table, under a heading in single square brackets")
-    converted = {}
+    found = {}
     for typed, value in table.items():
         key = typed.strip().lower().replace("-", "_")
-        if key not in converters:
-            raise InputError(f"unknown key {typed!r}; the keys here are {', '.join(converters)}")
-        if key in converted:
+        if known is not None and key not in known:
+            raise InputError(f"unknown key {typed!r}; the keys here are {', '.join(known)}")
+        if key in found:
             raise InputError(f"{key} is given twice")
-        try:
-            converted[key] = converters[key](value)
-        except InputError as error:
-            raise InputError(f"{key}: {error}") from error
-    return converted
+        found[key] = value.strip() if isinstance(value, str) else value
+    return found
 
 
-def _text(value: Any) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise InputError(f"expected text in quotes, not {value!r}")
-    return value.strip()
-
-
-def _texts(value: Any) -> tuple[str, ...]:
-    return tuple(map(_text, value if isinstance(value, list) else [value]))
-
-
-def _number(value: Any) -> float:
-    try:
-        number = float(str(value))
-    except ValueError:
-        number = math.nan
-    if not number >= 0:
-        raise InputError(f"expected a number of at least 0, such as 2.5, not {value!r}")
-    return number
-
-
-def _cut(value: Any) -> Cut:
-    return Cut.parse(_text(value))
-
-
-def _cuts(value: Any) -> tuple[Cut, ...]:
-    return tuple(map(Cut.parse, _texts(value)))
-
-
-def _table(*groups: str, **settings: Converter) -> Converter:
-    """A table's converter. It needs one alternative, such as ``a b|c d``, of each group.
-
-    An empty alternative makes the group optional.
-    """
+def _table(kind: str, stored: Any) -> Table:
+    groups, settings = _TABLES[kind]
     choices = [[option.split() for option in group.split("|")] for group in groups]
     quantities = [name for options in choices for option in options for name in option]
-
-    def convert(table: Any) -> Table:
-        values = _convert(table, dict.fromkeys(quantities, _text) | settings)
+    try:
+        values = _keyed(stored, [*quantities, *settings.split()])
         branches = {name: values.pop(name) for name in quantities if name in values}
         for options in choices:
             given = [name for option in options for name in option if name in branches]
             if given not in options:
                 wanted = " or ".join(", ".join(option) for option in options if option)
                 raise InputError(f"give {wanted}; found {', '.join(given) or 'none of them'}")
-        return Table(branches, **values)
-
-    return convert
+        return Table(branches=branches, **values)
+    except InputError as error:
+        raise InputError(f"{kind}: {error}") from error
 
 
 _MOMENTUM = "pt eta phi|px py pz"
 _LEPTON = (_MOMENTUM, "mass|energy|", "charge|")
-_LEPTON_CUTS: dict[str, Converter] = {"cuts": _cuts, "min_pt": _number, "max_eta": _number}
-_TABLES = {
-    "ids": _table("run|", "lumi|", "event|"),
-    "electron": _table(*_LEPTON, **_LEPTON_CUTS),
-    "muon": _table(*_LEPTON, **_LEPTON_CUTS),
-    "lepton": _table(*_LEPTON, **_LEPTON_CUTS, is_muon=_cut),
-    "jets": _table(
-        _MOMENTUM,
-        "mass|energy",
-        cuts=_cuts,
-        btag=_cut,
-        leptonic_b=_cut,
-        prefix=_text,
-        taggers=_texts,
-    ),
-    "met": _table("pt phi|px py", names=_texts),
-    "truth": _table(_MOMENTUM, names=_texts),
-    "particles": _table("pt eta phi pdg_id status mother", "flags|"),
-}
-_TOP_LEVEL = {
-    "tree": _text,
-    "units": lambda value: gev_per_unit(_text(value)),
-    "cuts": _cuts,
-    "optional": _texts,
-    **_TABLES,
+# A table needs one alternative of each group, where an empty one makes it optional; then its keys.
+_TABLES: Mapping[str, tuple[tuple[str, ...], str]] = {
+    "ids": (("run|", "lumi|", "event|"), ""),
+    "electron": (_LEPTON, "cuts min_pt max_eta"),
+    "muon": (_LEPTON, "cuts min_pt max_eta"),
+    "lepton": (_LEPTON, "cuts min_pt max_eta is_muon"),
+    "jets": ((_MOMENTUM, "mass|energy"), "cuts btag leptonic_b prefix taggers"),
+    "met": (("pt phi|px py",), "names"),
+    "truth": ((_MOMENTUM,), "names"),
+    "particles": (("pt eta phi pdg_id status mother", "flags|"), ""),
+    "targets": ((f"{_MOMENTUM}|", "mass|energy|"), "jet"),
 }

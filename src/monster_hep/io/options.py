@@ -1,13 +1,17 @@
 """What to read from a file, shared by every command."""
 
 import os
-from dataclasses import dataclass
+from typing import Annotated
 
-from monster_hep.errors import InputError
+from pydantic import Field, InstanceOf, NonNegativeInt
+
 from monster_hep.io.layout import Layout
+from monster_hep.options import checked
+
+NumberOrBranch = Annotated[float | str | None, Field(union_mode="left_to_right")]
 
 
-@dataclass(frozen=True, kw_only=True)
+@checked
 class ReadOptions:
     """The choices that a file cannot make for itself.
 
@@ -26,23 +30,20 @@ class ReadOptions:
         min_jets: Select events with this many jets of pT > 25 GeV and abs(eta) < 2.5, at least
             0.4 from the lepton.
         min_btags: Select events in which this many of those jets are tagged.
+
+    Examples:
+        >>> ReadOptions(btag="btagDeepFlavB:0.3", min_jets=-1)
+        Traceback (most recent call last):
+        monster_hep.errors.InputError: min_jets must be greater than or equal to 0, not -1
     """
 
-    layout: str | os.PathLike[str] | Layout | None = None
+    layout: str | os.PathLike[str] | InstanceOf[Layout] | None = None
     tree: str | None = None
     btag: str | None = None
     met: str | None = None
-    met_resolution: float | str | None = None
+    met_resolution: NumberOrBranch = None
     truth: str | None = None
     weight: str | None = None
     extras: tuple[str, ...] = ()
-    min_jets: int = 0
-    min_btags: int = 0
-
-    def __post_init__(self) -> None:
-        if min(self.min_jets, self.min_btags) < 0:
-            raise InputError("min_jets and min_btags count jets, so they cannot be negative")
-        if not isinstance(self.btag, str | None):
-            raise InputError("btag names a branch here, as in 'btagDeepFlavB:0.3'")
-        if isinstance(self.extras, str):
-            raise InputError(f"extras is a sequence of branch names: pass ({self.extras!r},)")
+    min_jets: NonNegativeInt = 0
+    min_btags: NonNegativeInt = 0

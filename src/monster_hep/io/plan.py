@@ -8,10 +8,11 @@ from monster_hep.errors import InputError
 from monster_hep.io.cuts import Cut
 from monster_hep.io.layout import BUILT_IN, LEPTON_TABLES, Layout, Table, load_layout
 from monster_hep.io.options import ReadOptions
+from monster_hep.model.signature import CONDITIONS, Signature
 
 _FLAT_NAMES = {
-    "met": Table({"pt": "{name}_pt", "phi": "{name}_phi"}),
-    "truth": Table({"pt": "{name}_pt", "eta": "{name}_eta", "phi": "{name}_phi"}),
+    "met": Table(branches={"pt": "{name}_pt", "phi": "{name}_phi"}),
+    "truth": Table(branches={"pt": "{name}_pt", "eta": "{name}_eta", "phi": "{name}_phi"}),
 }
 
 
@@ -22,19 +23,29 @@ class Plan:
     tables: Mapping[str, Table]
     units: float
     cuts: tuple[Cut, ...]
-    met_resolution: float | str | None
+    conditions: Mapping[str, float | str]
     weight: str | None
     extras: Mapping[str, str]
+    leptons: int
     min_jets: int
     min_btags: int
+    labels: bool = True
 
     @property
     def branches(self) -> list[str]:
         """The branches to read."""
         names = [name for table in self.tables.values() for name in table.needs()]
         names += [cut.branch for cut in self.cuts]
-        names += [name for name in (self.met_resolution, self.weight) if isinstance(name, str)]
+        names += [
+            name for name in (*self.conditions.values(), self.weight) if isinstance(name, str)
+        ]
         return list(dict.fromkeys([*names, *self.extras.values()]))
+
+    def without_labels(self) -> "Plan":
+        """The same, for a reader that needs no true jets."""
+        return replace(
+            self, tables={k: x for k, x in self.tables.items() if k != "label"}, labels=False
+        )
 
     def describe(self) -> str:
         """The choices that change the physics, in one line."""
@@ -42,8 +53,7 @@ class Plan:
             f"b-tag: {self.tables['jets'].btag}",
             f"MET: {', '.join(self.tables['met'].needs())}",
         ]
-        if self.met_resolution is not None:
-            parts.append(f"MET resolution: {self.met_resolution}")
+        parts += [f"{name}: {value}" for name, value in self.conditions.items()]
         if self.min_jets or self.min_btags:
             parts.append(f"at least {self.min_jets} jets, {self.min_btags} tagged")
         return "; ".join(parts)
@@ -70,7 +80,9 @@ def is_physlite(available: Collection[str]) -> bool:
     return any(name.startswith("MET_Core_") for name in available)
 
 
-def make_plan(layout: Layout, options: ReadOptions, available: Collection[str]) -> Plan:
+def make_plan(
+    layout: Layout, options: ReadOptions, available: Collection[str], signature: Signature | None
+) -> Plan:
     """Resolve every name, or raise an error that lists the candidates."""
     absent = {name for name in layout.optional if name not in available}
     tables = {
@@ -86,13 +98,15 @@ def make_plan(layout: Layout, options: ReadOptions, available: Collection[str]) 
     tables["met"] = _met(layout, options.met, available)
     if options.truth is not None:
         tables |= truth_tables(layout, options.truth, available)
+        tables |= _target_tables(layout, signature, available) if signature else {}
     plan = Plan(
         tables=tables,
         units=layout.units,
         cuts=tuple(cut for cut in layout.cuts if cut.branch not in absent),
-        met_resolution=options.met_resolution,
+        conditions={k: x for k in CONDITIONS if (x := getattr(options, k)) is not None},
         weight=options.weight,
         extras={name: _jet_branch(jets, name, available) for name in options.extras},
+        leptons=signature.leptons if signature else 1,
         min_jets=options.min_jets,
         min_btags=options.min_btags,
     )
@@ -114,7 +128,7 @@ def truth_tables(layout: Layout, name: str, available: Collection[str]) -> dict[
         if _present(table, available):
             if jets.leptonic_b is None or jets.leptonic_b.branch not in available:
                 return {"truth": table}
-            label = Table(jets.branches, leptonic_b=jets.leptonic_b)
+            label = Table(branches=jets.branches, leptonic_b=jets.leptonic_b)
             return {"truth": table, "label": label}
     if name == "auto" and "particles" in layout.tables:
         absent = {name for name in layout.optional if name not in available}
@@ -131,6 +145,21 @@ def truth_tables(layout: Layout, name: str, available: Collection[str]) -> dict[
         f"no truth in {', '.join(wanted)}: try --truth auto; the nearest branches are "
         f"{nearest(wanted[0], available)}"
     )
+
+
+def _target_tables(
+    layout: Layout, signature: Signature, available: Collection[str]
+) -> dict[str, Table]:
+    """The truth of a model's other outputs than the neutrino and the leptonic b."""
+    tables = {}
+    for name in (*signature.vectors, *signature.roles):
+        if name in layout.targets and _present(layout.targets[name], available):
+            tables[f"target {name}"] = layout.targets[name]
+        elif name in signature.vectors and name != "neutrino":
+            raise InputError(
+                f"no truth for {name}: give its branches as [targets.{name}] of a layout"
+            )
+    return tables
 
 
 def choices(layout: Layout, key: str, available: Collection[str]) -> list[str]:
@@ -182,7 +211,8 @@ def _met(layout: Layout, name: str | None, available: Collection[str]) -> Table:
 def _named(layout: Layout, key: str, name: str) -> Table:
     table = layout.tables.get(key, Table())
     template = table if table.names else _FLAT_NAMES[key]
-    return Table({role: text.replace("{name}", name) for role, text in template.branches.items()})
+    filled = {role: text.replace("{name}", name) for role, text in template.branches.items()}
+    return Table(branches=filled)
 
 
 def _jet_branch(jets: Table, name: str, available: Collection[str]) -> str:

@@ -1,55 +1,23 @@
-"""Streaming selected objects from files, a chunk at a time."""
+"""Streaming a file's branches, a chunk at a time."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import fsspec
 
-from monster_hep.columnar.columns import Array, Column
-from monster_hep.columnar.objects import Objects
+from monster_hep.arrays import Column
 from monster_hep.errors import InputError
+from monster_hep.events.buffers import column_of
 from monster_hep.io.inputs import InputFile, Inputs, resolve_inputs
 from monster_hep.io.layout import Layout, load_layout
 from monster_hep.io.options import ReadOptions
 from monster_hep.io.plan import Plan, find_layout, make_plan
-from monster_hep.io.selection import read_ids, select
 from monster_hep.io.sources import Source, open_source
-
-__all__ = ["iterate_objects", "required_branches", "resolve_inputs"]
+from monster_hep.model.signature import Signature
 
 CHUNK_SIZE = 100_000
-
-
-@dataclass(frozen=True)
-class Chunk:
-    """The objects of consecutive entries of a file, the first one's number, and the file's ids."""
-
-    objects: Objects
-    start: int
-    ids: dict[str, Array]
-
-
-def iterate_objects(
-    inputs: Inputs, options: ReadOptions | None = None, *, chunk_size: int = CHUNK_SIZE
-) -> Iterator[Objects]:
-    """Yield the objects of every entry of every file, in order and in GeV.
-
-    Args:
-        inputs: Paths, URLs, globs or coffea filesets.
-        options: The layout, tagger, truth and other choices.
-        chunk_size: The most entries in one chunk. A file without entries gives one empty chunk.
-
-    Yields:
-        A row per entry. The lepton is None where the event is not selected.
-    """
-    options = options or ReadOptions()
-    for file in resolve_inputs(inputs):
-        with open_planned(file, options) as (source, plan):
-            for chunk in read_chunks(source, plan, range(source.entries), chunk_size):
-                yield chunk.objects
 
 
 def required_branches(inputs: Inputs, read: ReadOptions | None = None) -> list[str]:
@@ -58,6 +26,11 @@ def required_branches(inputs: Inputs, read: ReadOptions | None = None) -> list[s
     Args:
         inputs: Paths, globs or a fileset. The first file of each dataset is opened.
         read: The tagger, truth and other choices.
+
+    Examples:
+        >>> import monster_hep as mh
+        >>> [name for name in required_branches(mh.sample_path()) if "MET" in name]
+        ['MET_phi', 'MET_pt']
     """
     names: set[str] = set()
     for file in {file.dataset: file for file in reversed(resolve_inputs(inputs))}.values():
@@ -91,23 +64,21 @@ def open_with_layout(
 
 
 @contextmanager
-def open_planned(file: InputFile, options: ReadOptions) -> Iterator[tuple[Source, Plan]]:
-    """Open a file and settle what to read from it."""
+def open_planned(
+    file: InputFile, options: ReadOptions, signature: Signature | None = None
+) -> Iterator[tuple[Source, Plan]]:
+    """Open a file and settle what to read from it, by default for one lepton."""
     with open_with_layout(file, options) as (source, layout):
-        yield source, make_plan(layout or find_layout(source.branches), options, source.branches)
+        layout = layout or find_layout(source.branches)
+        yield source, make_plan(layout, options, source.branches, signature)
 
 
-def read_chunks(source: Source, plan: Plan, entries: range, chunk_size: int) -> Iterator[Chunk]:
-    """Read and select a range of entries, decompressing each part of the file once."""
-    if chunk_size < 1:
-        raise InputError(f"chunk_size must be at least 1, not {chunk_size}")
-    names = plan.branches
-    position = entries.start
+def read_columns(
+    source: Source, names: Sequence[str], entries: range, chunk_size: int
+) -> Iterator[dict[str, Column]]:
+    """Read a range of entries in chunks, at least one, decompressing each part of the file once."""
     for span in split(entries, source.boundaries(names), chunk_size):
-        for columns in _pieces(source, names, span, chunk_size):
-            objects = select(plan, columns)
-            yield Chunk(objects, position, read_ids(plan, columns))
-            position += len(objects.lepton)
+        yield from _pieces(source, names, span, chunk_size)
 
 
 def split(entries: range, boundaries: Sequence[int], size: int) -> Iterator[range]:
@@ -131,7 +102,7 @@ def _pieces(
             length = len(arrays[names[0]])
             for start in range(0, max(length, 1), size):
                 yield {
-                    name: Column.of(name, array if length <= size else array[start : start + size])
+                    name: column_of(name, array if length <= size else array[start : start + size])
                     for name, array in arrays.items()
                 }
 

@@ -5,20 +5,19 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Annotated, Any, Literal, Protocol
 
-import numpy as np
 import uproot
+from pydantic import BeforeValidator
 
+from monster_hep.arrays import Array
 from monster_hep.atomic import atomic_path
-from monster_hep.batch import FlatResult
-from monster_hep.columnar.columns import Array
 from monster_hep.errors import InputError
 from monster_hep.io.sources import PARQUET_SUFFIXES
 
+FileFormat = Annotated[Literal["root", "parquet"], BeforeValidator(str.lower)]
 OUTPUT_SUFFIXES = (".root", *PARQUET_SUFFIXES)
 _METADATA_KEY = "monster_hep"
-_ID_TYPES = {"run": np.uint32, "luminosityBlock": np.uint32, "event": np.uint64}
 
 
 class Writer(Protocol):
@@ -26,30 +25,6 @@ class Writer(Protocol):
 
     def write(self, columns: Mapping[str, Array]) -> None:
         """Append rows. The first call, which may hold none, fixes the columns."""
-
-
-def output_columns(
-    ids: Mapping[str, Any], neutrino: FlatResult, baseline: FlatResult
-) -> dict[str, Array]:
-    """The columns of an output file: the ids, ``Neutrino_*`` and ``NeutrinoW_*``.
-
-    Args:
-        ids: ``run``, ``luminosityBlock`` and ``event``. One that is left out is written as 0,
-            since coffea opens no NanoAOD without all three. Any other column is kept as it is.
-        neutrino: The network's result.
-        baseline: The W-mass solution.
-    """
-    columns = {name: np.zeros(len(neutrino.status), dtype) for name, dtype in _ID_TYPES.items()}
-    for name, values in ids.items():
-        columns[name] = np.asarray(values).astype(_ID_TYPES.get(name, np.asarray(values).dtype))
-    for prefix, result in (("Neutrino", neutrino), ("NeutrinoW", baseline)):
-        for name, values in result.columns.items():
-            dtype = {"f": np.float32, "i": np.int32}.get(values.dtype.kind, values.dtype)
-            columns[f"{prefix}_{name}"] = values.astype(dtype, copy=False)
-        columns[f"{prefix}_valid"] = result.valid
-    if "b_index" in neutrino.columns:
-        columns["Neutrino_b_valid"] = neutrino.columns["b_index"] >= 0
-    return columns
 
 
 @contextmanager
@@ -71,7 +46,14 @@ def open_writer(path: str | os.PathLike[str], metadata: Mapping[str, Any]) -> It
 
 
 def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The fingerprint and settings stored in an output file; empty for any other data file."""
+    """The fingerprint and settings stored in an output file; empty for any other data file.
+
+    Examples:
+        >>> import monster_hep as mh
+        >>> _ = mh.apply(mh.sample_path(), "neutrinos.root")
+        >>> read_metadata("neutrinos.root")["counts"]
+        {'ok': 2000}
+    """
     if Path(path).suffix.lower() in PARQUET_SUFFIXES:
         import pyarrow.parquet
 

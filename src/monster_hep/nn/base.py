@@ -1,42 +1,47 @@
 """What the trainer and the runtimes expect of a network."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor, nn
 
-from monster_hep.batch import EVENT_ROWS, JET_ROWS
+from monster_hep.events.padding import NO_JET, PaddedEvents
+from monster_hep.model.architectures import Architecture
+from monster_hep.model.recipe import Recipe
+from monster_hep.model.signature import Signature, extra
 from monster_hep.nn.coordinates import Coordinates
+from monster_hep.nn.layers import InputLayer
+from monster_hep.nn.mixture import Mixture
 
-NO_B_JET = -1
-UNLABELLED = -2
+Examples: TypeAlias = PaddedEvents[Tensor]
+
+NETWORKS: dict[str, type["Network"]] = {}
+"""Every network that has been defined with a name."""
 
 
-class Examples(NamedTuple):
-    """N training events.
+class Prediction(NamedTuple):
+    """One pass of a network over N events.
 
     Attributes:
-        event: ``batch.EVENT_ROWS`` and extras, (rows, N).
-        jets: ``batch.JET_ROWS`` and extras, (rows, J, N); all zero in an empty slot.
-        truth: The neutrino's pt, eta and phi, (3, N).
-        label: The slot of the leptonic b jet, ``NO_B_JET`` or ``UNLABELLED``, (N,).
-        weight: (N,).
+        coordinates: Those of the mixture.
+        raw: The mixture's parameters, as ``Mixture.from_raw`` takes them.
+        jets: By role, each slot's probability to hold that jet, (J, N). The rest is "none".
+        scalars: Any further outputs, each (1, N).
+        state: Whatever the network's own ``estimate`` and ``loss`` need.
     """
 
-    event: Tensor
-    jets: Tensor
-    truth: Tensor
-    label: Tensor
-    weight: Tensor
+    coordinates: Coordinates
+    raw: Tensor
+    jets: Mapping[str, Tensor] = {}
+    scalars: Mapping[str, Tensor] = {}
+    state: Any = None
 
-    def select(self, events: Tensor) -> "Examples":
-        """Return the events at some positions."""
-        return Examples(*(part.index_select(-1, events) for part in self))
-
-    def to(self, device: torch.device | str) -> "Examples":
-        """Return the events on a device."""
-        return Examples(*(part.to(device) for part in self))
+    @property
+    def mixture(self) -> Mixture:
+        """The density in the coordinates."""
+        return Mixture.from_raw(self.raw, self.coordinates.DIMENSIONS)
 
 
 class Trainable(nn.Module, ABC):
@@ -52,35 +57,102 @@ class Trainable(nn.Module, ABC):
 
     @abstractmethod
     def point(self, event: Tensor, jets: Tensor) -> Tensor:
-        """Return the (pt, eta, phi) on which validation P68 is measured, (3, N)."""
+        """Return the vectors' rows on which validation P68 is measured."""
 
 
 class Network(Trainable):
-    """A mixture density network, from raw four-vectors to the answer."""
+    """A mixture density network, from raw four-vectors to the answer.
 
-    ESTIMATORS: ClassVar[tuple[str, ...]]
+    A subclass that is defined with ``name=`` can be trained and loaded under it. It needs a
+    ``SIGNATURE``, ``COORDINATES`` and ``predict``.
+    """
+
+    SIGNATURE: ClassVar[Signature]
+    """The fullest one. A model's may lack roles or conditions, and have extra inputs."""
     COORDINATES: ClassVar[type[Coordinates]]
-    jet_extras: "InputLayer | None"
-    event_extras: "InputLayer | None"
+    SHAPE: ClassVar[type[Architecture]] = Architecture
+    RECIPE: ClassVar[Recipe] = Recipe()
+    ESTIMATORS: ClassVar[tuple[str, ...]] = ("component",)
+    CACHE_EVENTS: ClassVar[int] = 1024
 
-    def standardise_extras(self, examples: Examples) -> None:
-        """Fix the scales of any extra inputs."""
-        if self.jet_extras is not None:
-            self.jet_extras.fit(examples.jets[len(JET_ROWS) :, examples.jets[0] > 0])
-        if self.event_extras is not None:
-            self.event_extras.fit(examples.event[len(EVENT_ROWS) :])
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        super().__init_subclass__()
+        if name is not None:
+            NETWORKS[name] = cls
+
+    def __init__(self, shape: Architecture, signature: Signature) -> None:
+        super().__init__()
+        self.signature = signature
+        self.mixture_rows = Mixture.parameters(self.COORDINATES.DIMENSIONS) * shape.components
 
     @abstractmethod
+    def predict(self, event: Tensor, jets: Tensor) -> Prediction:
+        """Take ``signature.event_rows`` as (rows, N) and ``jet_rows`` as (rows, J, N)."""
+
+    def estimate(self, estimator: str, prediction: Prediction) -> Tensor:
+        """Return the vectors' rows by one of ``ESTIMATORS``, then the radius if there is one."""
+        return prediction.coordinates.decode(prediction.mixture.heaviest_mean())
+
+    def standardise(self, examples: Examples) -> None:
+        """Fix the scales of the layers ``jet_extras`` and ``event_extras``, where they exist."""
+        if self.signature.jet_extras:
+            self._fit("jet_extras", examples.slots[:, examples.named_slots()["pt"] > 0])
+        if self.signature.event_extras:
+            self._fit("event_extras", examples.event)
+
+    def _fit(self, kind: str, values: Tensor) -> None:
+        layer: InputLayer = getattr(self, kind)
+        layer.fit(self.extras(kind, values))
+
+    def extras(self, kind: str, values: Tensor) -> Tensor:
+        """Pick the "jet_extras" from the jets' rows, or the "event_extras" from the event's."""
+        names = getattr(self.signature, kind)
+        rows = self.signature.jet_rows if kind == "jet_extras" else self.signature.event_rows
+        return values.narrow(0, rows.index(extra(names[0])), len(names))
+
+    def loss(self, examples: Examples) -> Tensor:
+        prediction = self.predict(examples.event, examples.slots)
+        return self.density_loss(prediction, examples) + self.jet_loss(prediction, examples)
+
+    def density_loss(self, prediction: Prediction, examples: Examples) -> Tensor:
+        """The negative log likelihood, in the mixture's coordinates."""
+        return -prediction.mixture.log_prob(prediction.coordinates.encode(examples.truth)[0])
+
+    def jet_loss(self, prediction: Prediction, examples: Examples) -> Tensor:
+        """The cross entropy of each role that is labelled."""
+        total = torch.zeros_like(examples.weight)
+        for role in self.signature.roles:
+            chance, label = prediction.jets[role], examples.label[self.SIGNATURE.roles.index(role)]
+            slots = torch.arange(len(chance), device=label.device).unsqueeze(1)
+            chosen, none = (chance * (slots == label)).sum(0), (1 - chance.sum(0)).relu()
+            right = torch.where(label == NO_JET, none, chosen)
+            total = total - (right + 1e-6).log() * (label >= NO_JET)
+        return total
+
     def answers(self, event: Tensor, jets: Tensor, wanted: tuple[str, ...]) -> list[Tensor]:
         """Return one (rows, N) tensor for each wanted estimator, or for "posterior".
 
-        An estimator's rows are pt, eta, phi and, if the network has them, dp68, the b jet's slot
-        and its probability. The posterior's are the coordinates' context, the mixture's raw
-        parameters and, likewise, the b jet's two.
+        An estimator's rows are ``signature.answer_rows``, with slots for jet indices. The
+        posterior's are the coordinates' context, the raw mixture and ``signature.shared_rows``.
         """
+        prediction = self.predict(event, jets)
+        outputs = dict(prediction.scalars)
+        for role in self.signature.roles:
+            outputs[f"{role}_prob"], slot = prediction.jets[role].max(0, keepdim=True)
+            outputs[f"{role}_index"] = slot.to(event.dtype)
+        shared = [outputs[name] for name in self.signature.shared_rows]
+
+        def answer(name: str) -> Tensor:
+            if name != "posterior":
+                return torch.cat((self.estimate(name, prediction), *shared))
+            context = [row.expand(event.shape[1])[None] for row in prediction.coordinates.context]
+            return torch.cat((*context, prediction.raw, *shared))
+
+        return [answer(name) for name in wanted]
 
     def point(self, event: Tensor, jets: Tensor) -> Tensor:
-        return self.answers(event, jets, self.ESTIMATORS[:1])[0][:3]
+        answer = self.estimate(self.ESTIMATORS[0], self.predict(event, jets))
+        return answer[: len(self.signature.vector_rows)]
 
     def forward(
         self, lepton: Tensor, jets: Tensor, met: Tensor, mask: Tensor, estimator: str | None = None
@@ -89,47 +161,3 @@ class Network(Trainable):
         event = torch.cat((lepton, met), 1).T
         slots = torch.where(mask.unsqueeze(-1), jets, 0).permute(2, 1, 0)
         return self.answers(event, slots, (estimator or self.ESTIMATORS[0],))[0].T
-
-
-class Dense(nn.Linear):
-    """A linear layer on the first axis of (features, N)."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.addmm(self.bias.unsqueeze(1), self.weight, x)
-
-
-class InputLayer(nn.Linear):
-    """A linear layer on (features, N) that first standardises them.
-
-    The scales are folded into the weights, so that the exported graph pays nothing for them.
-    """
-
-    mean: Tensor
-    width: Tensor
-    is_fitted: Tensor
-
-    def __init__(self, features: int, outputs: int, *, silent: bool = False) -> None:
-        """With ``silent`` it starts at zero, so that it can join a trained network."""
-        super().__init__(features, outputs)
-        self.register_buffer("mean", torch.zeros(features))
-        self.register_buffer("width", torch.ones(features))
-        self.register_buffer("is_fitted", torch.zeros(()))
-        if silent:
-            nn.init.zeros_(self.weight)
-            nn.init.zeros_(self.bias)
-
-    def fit(self, x: Tensor) -> None:
-        """Take the scales from a sample (features, N). Binary features are left as they are."""
-        if self.is_fitted or x.shape[1] < 2:
-            return
-        binary = ((x == 0) | (x == 1)).all(1)
-        width, mean = torch.std_mean(x, 1)
-        constant = width <= 1e-6 * mean.abs()
-        self.mean.copy_(torch.where(binary, 0, mean))
-        self.width.copy_(torch.where(binary | constant, 1, width))
-        self.is_fitted.fill_(1)
-
-    def forward(self, x: Tensor) -> Tensor:
-        weight = self.weight / self.width
-        bias = self.bias.unsqueeze(1) - weight @ self.mean.unsqueeze(1)
-        return torch.addmm(bias, weight, x)

@@ -9,25 +9,30 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from monster_hep.batch import EVENT_ROWS, JET_ROWS
-from monster_hep.errors import ModelFileError
-from monster_hep.kinematics import Array
-from monster_hep.modelfile import Model, ModelInfo, pack
-from monster_hep.nn.base import Network
-from monster_hep.nn.default import DefaultNetwork
-from monster_hep.nn.paper import PaperNetwork
+from monster_hep.arrays import Array
+from monster_hep.errors import InputError, ModelFileError
+from monster_hep.model.file import Model, pack
+from monster_hep.model.info import ModelInfo
+from monster_hep.nn import networks  # noqa: F401  (defines the built-in ones)
+from monster_hep.nn.base import NETWORKS, Network
 
-NETWORKS: dict[str, type[Network]] = {"default": DefaultNetwork, "paper": PaperNetwork}
 _OPSET = 20
 _IR_VERSION = 9
 
 
+def network_class(info: ModelInfo) -> type[Network]:
+    """Return the class of a model's network."""
+    if info.architecture not in NETWORKS:
+        raise ModelFileError(f"import the module that defines the network {info.architecture!r}")
+    return NETWORKS[info.architecture]
+
+
 def new_network(info: ModelInfo, seed: int = 0) -> Network:
     """Return an untrained network, leaving torch's random state as it was."""
-    extras = len(info.jet_extras), len(info.event_extras)
+    cls = network_class(info)
     with torch.random.fork_rng(devices=[]), torch.device("cpu"):
         torch.default_generator.manual_seed(seed)
-        return NETWORKS[info.architecture](info.shape, *extras).float()
+        return cls(cls.SHAPE(**info.shape), info.signature).float()
 
 
 def as_state(weights: Mapping[str, Array]) -> dict[str, Tensor]:
@@ -37,11 +42,11 @@ def as_state(weights: Mapping[str, Array]) -> dict[str, Tensor]:
 
 def load_network(model: Model, fold: int = 0) -> Network:
     """Return one of a model's trained networks, ready for inference."""
-    network = new_network(model.info)
     try:
+        network = new_network(model.info)
         network.load_state_dict(as_state(model.weights(fold)))
-    except RuntimeError as error:
-        raise ModelFileError("the model's weights do not fit its settings") from error
+    except (RuntimeError, InputError, TypeError) as error:
+        raise ModelFileError(f"the model's weights do not fit its settings: {error}") from error
     return network.eval().requires_grad_(False)
 
 
@@ -57,8 +62,8 @@ class _AllAnswers(nn.Module):
 
 def _graph(network: Network, info: ModelInfo) -> bytes:
     module = _AllAnswers(copy.deepcopy(network).cpu()).eval()
-    event = torch.ones(len(EVENT_ROWS) + len(info.event_extras), 17)
-    jets = torch.ones(len(JET_ROWS) + len(info.jet_extras), 7, 17)
+    event = torch.ones(len(info.signature.event_rows), 17)
+    jets = torch.ones(len(info.signature.jet_rows), 7, 17)
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     logger.setLevel(logging.ERROR)  # it reports each optional package that is not installed
@@ -92,7 +97,7 @@ def _graph(network: Network, info: ModelInfo) -> bytes:
     return bytes(proto.SerializeToString())
 
 
-def build_model(info: ModelInfo, networks: list[Network]) -> Model:
+def build_model(info: ModelInfo, folds: list[Network]) -> Model:
     """Export each fold's network and pack them into a model."""
-    states = [{k: v.cpu().numpy() for k, v in n.state_dict().items()} for n in networks]
-    return pack(info, states, [_graph(network, info) for network in networks])
+    states = [{k: v.cpu().numpy() for k, v in n.state_dict().items()} for n in folds]
+    return pack(info, states, [_graph(network, info) for network in folds])

@@ -1,4 +1,4 @@
-"""The coordinates that a mixture lives in, and their map to the neutrino's momentum."""
+"""The coordinates that a mixture lives in, and their map to momenta."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -7,12 +7,12 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor
 
-from monster_hep.kinematics import W_MASS
+from monster_hep.physics.kinematics import W_MASS
 
 
 def cartesian(polar: Tensor) -> Tensor:
-    """Turn (pt, eta, phi) into (px, py, pz), along the first axis."""
-    pt, eta, phi = polar.unbind()
+    """Turn the first three rows, (pt, eta, phi), into (px, py, pz)."""
+    pt, eta, phi = polar[:3].unbind()
     return torch.stack((phi.cos(), phi.sin(), eta.sinh())) * pt
 
 
@@ -28,24 +28,25 @@ class Axis(NamedTuple):
 class Coordinates(ABC):
     """An invertible map for each of N events, fixed by a context of shape (ROWS, N)."""
 
-    ROWS: ClassVar[int]
-    AXES: ClassVar[tuple[str, ...]]
+    DIMENSIONS: ClassVar[int] = 3
+    ROWS: ClassVar[int] = 0
+    AXES: ClassVar[tuple[str, ...]] = ()
+    """The quantities that have an ``axis``."""
 
-    @abstractmethod
     def __init__(self, *context: Tensor) -> None:
         self.context = context
 
     @abstractmethod
     def decode(self, y: Tensor) -> Tensor:
-        """Turn coordinates (3, ..., N) into (pt, eta, phi)."""
+        """Turn coordinates (D, ..., N) into the signature's vector rows."""
 
     @abstractmethod
-    def encode(self, neutrino: Tensor) -> tuple[Tensor, Tensor]:
-        """Turn (pt, eta, phi) into coordinates y, and ln |dy / d(px, py, eta)|."""
+    def encode(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        """Turn vector rows into coordinates y, and ln |dy / d(px, py, eta of each)|."""
 
-    @abstractmethod
-    def axis(self, quantity: str) -> Axis | None:
-        """Return the axis along which ``quantity`` runs, if there is one."""
+    def axis(self, quantity: str) -> Axis:
+        """Return the axis along which one of ``AXES`` runs."""
+        raise KeyError(quantity)
 
 
 class Standardised(Coordinates):
@@ -64,14 +65,12 @@ class Standardised(Coordinates):
         eta = eta.clamp(-self._MAX_ETA, self._MAX_ETA)
         return torch.stack(((px * px + py * py).sqrt(), eta, torch.atan2(py, px)))
 
-    def encode(self, neutrino: Tensor) -> tuple[Tensor, Tensor]:
-        px, py, _ = cartesian(neutrino)
-        y = [(x - self.mean[i]) / self.width[i] for i, x in enumerate((px, py, neutrino[1]))]
+    def encode(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        px, py, _ = cartesian(vectors)
+        y = [(x - self.mean[i]) / self.width[i] for i, x in enumerate((px, py, vectors[1]))]
         return torch.stack(y), -torch.stack(self.width).log().sum(0)
 
-    def axis(self, quantity: str) -> Axis | None:
-        if quantity not in self.AXES:
-            return None
+    def axis(self, quantity: str) -> Axis:
         number = self.AXES.index(quantity)
         mean, width = self.mean[number], self.width[number]
         return Axis(number, lambda x: ((x - mean) / width, 1 / width), lambda y: y * width + mean)
@@ -127,18 +126,18 @@ class Shell(Coordinates):
         phi = phi - (phi * (0.5 / torch.pi)).round() * (2 * torch.pi)
         return torch.stack((pt, (pz / pt).asinh() + self.eta, phi))
 
-    def encode(self, neutrino: Tensor) -> tuple[Tensor, Tensor]:
-        pt, deta, dphi = neutrino[0], neutrino[1] - self.eta, neutrino[2] - self.phi
+    def encode(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        pt, deta, dphi = vectors[0], vectors[1] - self.eta, vectors[2] - self.phi
         mass2 = 4 * self.pt * pt * ((deta / 2).sinh().square() + (dphi / 2).sin().square())
         u = self._u(0.5 * (mass2 / W_MASS**2 + 1e-12).log())
         py, pz = pt * dphi.sin() * self.sign_y, pt * deta.sinh() * self.sign_z
         y = torch.stack((u, (py - self.centre) / self.PY_UNIT, pz / self.PZ_UNIT))
         return y, -(2 * self.WIDTH * self.PY_UNIT * self.PZ_UNIT * u.cosh()).log()
 
-    def axis(self, quantity: str) -> Axis | None:
+    def axis(self, quantity: str) -> Axis:
         def to_u(mass: Tensor) -> tuple[Tensor, Tensor]:
             mass = mass.clamp(min=1e-9)
             u = self._u((mass / W_MASS).log())
             return u, 1 / (self.WIDTH * mass * u.cosh())
 
-        return Axis(0, to_u, self._w_mass) if quantity in self.AXES else None
+        return Axis(0, to_u, self._w_mass)

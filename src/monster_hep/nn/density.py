@@ -1,17 +1,17 @@
 """The posterior of N events: a mixture together with its coordinates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from monster_hep.kinematics import Array
-from monster_hep.modelfile import ModelInfo
+from monster_hep.arrays import Array
+from monster_hep.model.info import ModelInfo
 from monster_hep.nn import draws, lbfgs
-from monster_hep.nn.build import NETWORKS
+from monster_hep.nn.build import network_class
 from monster_hep.nn.coordinates import Coordinates, cartesian
-from monster_hep.nn.mixture import PARAMETERS_PER_COMPONENT, Mixture
+from monster_hep.nn.mixture import Mixture, pick
 from monster_hep.nn.threads import torch_threads
 
 # Of 99 draws, the 68th nearest bounds a further one with a probability of exactly 68%.
@@ -27,28 +27,28 @@ class Density:
     coordinates: Coordinates
     keys: Tensor
 
-    def log_prob(self, neutrino: Tensor) -> Tensor:
-        """Return the log density in (px, py, eta) at (pt, eta, phi)."""
-        y, log_jacobian = self.coordinates.encode(neutrino)
+    def log_prob(self, vectors: Tensor) -> Tensor:
+        """Return the log density, in (px, py, eta) of each vector, at vector rows."""
+        y, log_jacobian = self.coordinates.encode(vectors)
         return self.mixture.log_prob(y) + log_jacobian
 
     def draw(self, count: int, seed: int) -> Tensor:
-        """Return draws in the mixture's coordinates, (3, count, N)."""
-        return self.mixture.sample(draws.uniform(self.keys, seed, count))
+        """Return draws in the mixture's coordinates, (D, count, N)."""
+        each = self.coordinates.DIMENSIONS + 1
+        return self.mixture.sample(draws.uniform(self.keys, seed, count, each))
 
     def sample(self, count: int, seed: int) -> Tensor:
-        """Return draws of (pt, eta, phi), (3, count, N)."""
+        """Return draws of the vector rows, (rows, count, N)."""
         return self.coordinates.decode(self.draw(count, seed))
 
     def best_draw(self, count: int, seed: int) -> Tensor:
-        """Return the (pt, eta, phi) of the draw where the mixture is highest."""
+        """Return the vector rows of the draw where the mixture is highest."""
         y = self.draw(count, seed)
-        best = self.mixture.log_prob(y).argmax(0)
-        return self.coordinates.decode(y.gather(1, best.expand(3, 1, -1))[:, 0])
+        return self.coordinates.decode(pick(y, self.mixture.log_prob(y).argmax(0)))
 
     def mode(self, max_iterations: int) -> Tensor:
-        """Return the (pt, eta, phi) of the highest peak that L-BFGS finds from the K means."""
-        _, components, events = self.mixture.mean.shape
+        """Return the vector rows of the highest peak that L-BFGS finds from the K means."""
+        _, components, events = shape = self.mixture.mean.shape
 
         def objective(y: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
             value, gradient = self.mixture.select(starts % events).log_prob_and_gradient(y)
@@ -56,11 +56,10 @@ class Density:
 
         peaks, values = lbfgs.minimise(objective, self.mixture.mean.flatten(1), max_iterations)
         best = values.reshape(components, events).argmin(0)
-        peak = peaks.reshape(3, components, events).gather(1, best.expand(3, 1, -1))[:, 0]
-        return self.coordinates.decode(peak)
+        return self.coordinates.decode(pick(peaks.reshape(shape), best))
 
     def radius(self, point: Tensor, seed: int) -> Tensor:
-        """Return the |dp| from ``point`` within which 68% of the posterior lies."""
+        """Return the |dp| from the first vector of ``point`` that holds 68% of the posterior."""
         miss = cartesian(self.sample(_RADIUS_DRAWS, seed)) - cartesian(point).unsqueeze(1)
         return miss.square().sum(0).kthvalue(_RADIUS_RANK, 0).values.sqrt()
 
@@ -69,34 +68,45 @@ class Densities:
     """A network's posterior rows, worked through in pieces that stay in cache."""
 
     def __init__(
-        self, info: ModelInfo, rows: Array, direction: Array, numbers: Array | None
+        self,
+        info: ModelInfo,
+        rows: Array | Tensor,
+        direction: Sequence[Array | Tensor],
+        numbers: Array | None,
     ) -> None:
-        """``direction`` is the leptons' (eta, phi), which keys the draws if ``numbers`` is None."""
-        self.coordinates = NETWORKS[info.architecture].COORDINATES
-        self.end = self.coordinates.ROWS + PARAMETERS_PER_COMPONENT * info.shape.components
+        """The first lepton's ``direction``, (eta, phi), keys the draws with the event's number."""
+        self.signature, self.coordinates = info.signature, network_class(info).COORDINATES
+        per_component = Mixture.parameters(self.coordinates.DIMENSIONS)
+        self.end = self.coordinates.ROWS + per_component * info.shape["components"]
         self.rows = torch.as_tensor(rows)
-        if numbers is None:
-            self.keys = draws.direction_keys(*torch.as_tensor(direction))
-        else:
-            self.keys = torch.as_tensor(numbers, device=self.rows.device)
+        eta, phi = map(torch.as_tensor, direction)
+        given = None if numbers is None else torch.as_tensor(numbers, device=self.rows.device)
+        with torch_threads(1):
+            self.keys = draws.event_keys(given, eta, phi, trusted=info.trusts_event_numbers)
 
-    def has_axis(self, quantity: str) -> bool:
-        """Whether a quantity runs along one of the coordinates."""
-        return quantity in self.coordinates.AXES
-
-    def map(self, function: Callable[..., Tensor], points: int, *per_event: Array) -> Tensor:
+    def map(
+        self, function: Callable[..., Tensor], points: int, *per_event: Array | Tensor
+    ) -> Tensor:
         """Join ``function(density, *per_event)`` over pieces; it uses ``points`` per event."""
         at_once = _DRAWS_AT_ONCE_ON_CPU if self.rows.is_cpu else _DRAWS_AT_ONCE_ON_GPU
         size = max(1, at_once // max(points, 1))
-        others = (torch.as_tensor(x, device=self.rows.device) for x in per_event)
-        pieces = zip(*(x.split(size, -1) for x in (self.rows, self.keys, *others)), strict=True)
-        results = []
+        others = [torch.as_tensor(x, device=self.rows.device) for x in per_event]
+        result = None
         with torch_threads(1), torch.no_grad():
-            for rows, keys, *rest in pieces:
-                context, raw = rows[: self.end].double().tensor_split([self.coordinates.ROWS])
-                density = Density(Mixture.from_raw(raw), self.coordinates(*context), keys)
-                results.append(function(density, *rest))
-            return torch.cat(results, -1)
+            for start in range(0, max(len(self.keys), 1), size):
+                at = slice(start, start + size)
+                context, raw = (
+                    self.rows[: self.end, at].double().tensor_split([self.coordinates.ROWS])
+                )
+                mixture = Mixture.from_raw(raw, self.coordinates.DIMENSIONS)
+                density = Density(mixture, self.coordinates(*context), self.keys[at])
+                piece = function(density, *(x[..., at] for x in others))
+                # Small pieces kept between large temporaries would fragment the heap.
+                if result is None:
+                    result = piece.new_empty((*piece.shape[:-1], len(self.keys)))
+                result[..., at] = piece
+        assert result is not None
+        return result
 
     def estimate(self, estimator: str, seed: int, draws: int, max_iterations: int) -> Tensor:
         """Return the rows that ``Network.answers`` would, for an estimator that it lacks."""
@@ -105,7 +115,8 @@ class Densities:
         else:
             count = draws if estimator == "empirical" else 1
             point = self.map(lambda density: density.best_draw(count, seed), count)
-        if len(self.rows) == self.end:
-            return point.float()
-        radius = self.map(lambda density, at: density.radius(at, seed + 1), _RADIUS_DRAWS, point)
-        return torch.cat((point.float(), radius.float().unsqueeze(0), self.rows[self.end :]))
+        radii = [
+            self.map(lambda density, at: density.radius(at, seed + 1), _RADIUS_DRAWS, point)[None]
+            for _ in self.signature.named("radius")
+        ]
+        return torch.cat((point, *radii, self.rows[self.end :])).float()

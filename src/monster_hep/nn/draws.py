@@ -20,9 +20,31 @@ def direction_keys(eta: Tensor, phi: Tensor) -> Tensor:
     return (along << 32) + around
 
 
-def uniform(keys: Tensor, seed: int, draws: int) -> Tensor:
-    """Return (4, draws, N) float64 numbers in (0, 1). Asking for more leaves the first the same."""
+def event_keys(numbers: Tensor | None, eta: Tensor, phi: Tensor, *, trusted: bool) -> Tensor:
+    """Return what keys each event's draws: its number and its lepton's direction.
+
+    Numbers repeat, between files and within them. A ``trusted`` number counts alone, unless
+    another lepton here has it too.
+    """
+    direction = direction_keys(eta, phi)
+    if numbers is None:
+        return direction
+    both = numbers ^ _scramble(direction)
+    if not trusted:
+        return both
+    group = numbers.unique(return_inverse=True)[1]
+    low, high = (
+        direction.scatter_reduce(0, group, direction, end, include_self=False)[group]
+        for end in ("amin", "amax")
+    )
+    return torch.where(low == high, numbers, both)
+
+
+def uniform(keys: Tensor, seed: int, draws: int, each: int) -> Tensor:
+    """Return (each, draws, N) float64 numbers in (0, 1). More draws leave the first the same."""
+    words = (each + 1) // 2
     streams = _scramble(_scramble(keys * _STEP + _STEP) + seed % 2**63)
-    counter = torch.arange(1, 2 * draws + 1, device=keys.device).reshape(draws, 2).T
+    counter = torch.arange(1, words * draws + 1, device=keys.device).reshape(draws, words).T
     bits = _scramble(streams + (counter * _STEP).unsqueeze(-1))
-    return (torch.cat((bits >> 32, bits)) & (2**32 - 1)).double().add_(0.5).mul_(2.0**-32)
+    halves = torch.cat((bits >> 32, bits))[:each] & (2**32 - 1)
+    return halves.double().add_(0.5).mul_(2.0**-32)

@@ -1,4 +1,4 @@
-"""L-BFGS with a strong Wolfe line search, for many independent three-dimensional problems.
+"""L-BFGS with a strong Wolfe line search, for many independent problems of few dimensions.
 
 Each problem has its own history, step and stopping point. The constants are the defaults of
 ``torch.optim.LBFGS``, which would couple the problems if it were run on their sum.
@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 Objective = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
-"""Points (3, n) and the problems (n,) they belong to -> values (n,) and gradients (3, n)."""
+"""Points (D, n) and the problems (n,) they belong to -> values (n,) and gradients (D, n)."""
 
 _DECREASE, _CURVATURE = 1e-4, 0.9
 _SMALL_GRADIENT, _SMALL_CHANGE = 1e-7, 1e-9
 _LINE_SEARCH_STEPS = 25
 # Rows of a probe along the line; the gradient follows them.
-_STEP, _VALUE, _SLOPE = range(3)
+_STEP, _VALUE, _SLOPE, _GRADIENT = range(4)
 
 
 def _cubic_minimum(a: Tensor, b: Tensor, lowest: Tensor, highest: Tensor) -> Tensor:
@@ -74,7 +74,7 @@ def _line_search(
 def _remember(memory: Tensor, scale: Tensor, s: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     """Add a step s and its change of gradient y to the inverse Hessian, scale * A + B.
 
-    In three dimensions the two matrices hold the whole history in less room than its vectors.
+    In few dimensions the two matrices hold the whole history in less room than its vectors.
     """
     curvature = (s * y).sum(0)
     usable = curvature > 1e-10
@@ -86,12 +86,12 @@ def _remember(memory: Tensor, scale: Tensor, s: Tensor, y: Tensor) -> tuple[Tens
 
 
 def minimise(objective: Objective, start: Tensor, max_iterations: int) -> tuple[Tensor, Tensor]:
-    """Return the minima (3, n) reached from ``start``, and their values (n,)."""
+    """Return the minima (D, n) reached from ``start``, and their values (n,)."""
     problems = torch.arange(start.shape[1], device=start.device)
     value, gradient = objective(start, problems)
     x, solution, least = start, start.clone(), value.clone()
-    memory = start.new_zeros(2, 3, 3, len(problems))
-    memory[0] = torch.eye(3, device=start.device).unsqueeze(-1)
+    memory = start.new_zeros(2, len(start), *start.shape)
+    memory[0] = torch.eye(len(start), device=start.device).unsqueeze(-1)
     scale, moving = torch.ones_like(value), torch.ones_like(problems, dtype=torch.bool)
     for iteration in range(max_iterations):
         direction = -((scale * memory[0] + memory[1]) * gradient).sum(1)
@@ -107,8 +107,8 @@ def minimise(objective: Objective, start: Tensor, max_iterations: int) -> tuple[
         step = torch.ones_like(value) if iteration else (1 / gradient.abs().sum(0)).clamp(max=1)
         found = _line_search(objective, problems, x, direction, here, step)
         move = found[_STEP] * direction
-        memory, scale = _remember(memory, scale, move, found[3:] - gradient)
+        memory, scale = _remember(memory, scale, move, found[_GRADIENT:] - gradient)
         moving = (move.abs().amax(0) > _SMALL_CHANGE) & (value - found[_VALUE] >= _SMALL_CHANGE)
-        x, value, gradient = x + move, found[_VALUE], found[3:]
+        x, value, gradient = x + move, found[_VALUE], found[_GRADIENT:]
         solution[:, problems], least[problems] = x, value
     return solution, least

@@ -1,4 +1,4 @@
-"""A mixture of K three-dimensional Gaussians for each of N events."""
+"""A mixture of K Gaussians in D dimensions for each of N events."""
 
 import math
 from dataclasses import dataclass
@@ -7,8 +7,17 @@ from typing import Self
 import torch
 from torch import Tensor
 
-PARAMETERS_PER_COMPONENT = 10
 _MIN_WIDTH = 0.01
+
+
+def pick(candidates: Tensor, chosen: Tensor) -> Tensor:
+    """Of points (D, S, N), return the one that is chosen (N,) for each event."""
+    return candidates.gather(1, chosen.expand(len(candidates), 1, -1))[:, 0]
+
+
+def _below(row: int) -> slice:
+    """Where a row of L has its entries left of the diagonal."""
+    return slice(row * (row - 1) // 2, row * (row + 1) // 2)
 
 
 @dataclass(frozen=True)
@@ -17,9 +26,9 @@ class Mixture:
 
     Attributes:
         log_weight: ln w, (K, N).
-        mean: (3, K, N).
-        diagonal: L_00, L_11 and L_22, (3, K, N).
-        below: L_10, L_20 and L_21, (3, K, N).
+        mean: (D, K, N).
+        diagonal: Of L, (D, K, N).
+        below: The rest of L row by row: L_10, L_20, L_21 and so on, (D (D - 1) / 2, K, N).
     """
 
     log_weight: Tensor
@@ -27,68 +36,82 @@ class Mixture:
     diagonal: Tensor
     below: Tensor
 
+    @staticmethod
+    def parameters(dimensions: int) -> int:
+        """How many numbers describe a component."""
+        return (dimensions + 1) * (dimensions + 2) // 2
+
     @classmethod
-    def from_raw(cls, raw: Tensor) -> Self:
-        """Build from a network's (10 K, N) outputs: logits, means, then the factors' entries."""
-        logit, mean, diagonal, below = raw.unflatten(0, (PARAMETERS_PER_COMPONENT, -1)).split(
-            [1, 3, 3, 3]
-        )
+    def from_raw(cls, raw: Tensor, dimensions: int) -> Self:
+        """Build from a network's outputs: K logits, means, then the factors' entries."""
+        sizes = [1, dimensions, dimensions, _below(dimensions).start]
+        logit, mean, diagonal, below = raw.unflatten(0, (sum(sizes), -1)).split(sizes)
         width = torch.nn.functional.softplus(diagonal) + _MIN_WIDTH
         return cls(logit[0].log_softmax(0), mean, width, below)
+
+    def cholesky(self) -> Tensor:
+        """Return L, (D, D, K, N)."""
+        factor = self.mean.new_zeros(len(self.mean), *self.mean.shape)
+        for i, row in enumerate(factor):
+            row[:i], row[i] = self.below[_below(i)], self.diagonal[i]
+        return factor
 
     def select(self, events: Tensor) -> Self:
         """Return the mixtures of some events."""
         parts = (self.log_weight, self.mean, self.diagonal, self.below)
         return type(self)(*(part[..., events] for part in parts))
 
-    def _whitened(self, y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Solve L z = y - mean for each component: three of (..., K, N)."""
-        r0, r1, r2 = (y[i].unsqueeze(-2) - mean for i, mean in enumerate(self.mean.unbind()))
-        d0, d1, d2 = self.diagonal.unbind()
-        l10, l20, l21 = self.below.unbind()
-        z0 = r0 / d0
-        z1 = (r1 - l10 * z0) / d1
-        return z0, z1, (r2 - l20 * z0 - l21 * z1) / d2
+    def _whitened(self, y: Tensor) -> list[Tensor]:
+        """Solve L z = y - mean for each component: D of (..., K, N)."""
+        z: list[Tensor] = []
+        below = self.below.unbind()
+        for i, (mean, diagonal) in enumerate(zip(self.mean, self.diagonal, strict=True)):
+            residual = y[i].unsqueeze(-2) - mean
+            for entry, earlier in zip(below[_below(i)], z, strict=True):
+                residual = residual - entry * earlier
+            z.append(residual / diagonal)
+        return z
 
-    def _log_terms(self, z0: Tensor, z1: Tensor, z2: Tensor) -> Tensor:
-        peak = self.log_weight - self.diagonal.log().sum(0) - 1.5 * math.log(2 * math.pi)
-        return peak - 0.5 * (z0 * z0 + z1 * z1 + z2 * z2)
+    def _log_terms(self, z: list[Tensor]) -> Tensor:
+        peak = self.log_weight - self.diagonal.log().sum(0) - 0.5 * len(z) * math.log(2 * math.pi)
+        return peak - 0.5 * sum((x * x for x in z[1:]), z[0] * z[0])
 
     def log_prob(self, y: Tensor) -> Tensor:
-        """Return ln p at points (3, ..., N)."""
-        return self._log_terms(*self._whitened(y)).logsumexp(-2)
+        """Return ln p at points (D, ..., N)."""
+        return self._log_terms(self._whitened(y)).logsumexp(-2)
 
     def log_prob_and_gradient(self, y: Tensor) -> tuple[Tensor, Tensor]:
-        """Return ln p and its gradient at points (3, N)."""
-        z0, z1, z2 = self._whitened(y)
-        terms = self._log_terms(z0, z1, z2)
+        """Return ln p and its gradient at points (D, N)."""
+        g = self._whitened(y)
+        terms = self._log_terms(g)
         total = terms.logsumexp(0)
-        g2 = z2 / self.diagonal[2]
-        g1 = (z1 - self.below[2] * g2) / self.diagonal[1]
-        g0 = (z0 - self.below[0] * g1 - self.below[1] * g2) / self.diagonal[0]
-        return total, -(torch.stack((g0, g1, g2)) * (terms - total).exp()).sum(1)
+        for i in reversed(range(len(g))):  # solves L^T g = z in place
+            g[i] = g[i] / self.diagonal[i]
+            for j, entry in enumerate(self.below[_below(i)]):
+                g[j] = g[j] - entry * g[i]
+        return total, -(torch.stack(g) * (terms - total).exp()).sum(1)
 
     def heaviest_mean(self) -> Tensor:
-        """Return the mean of the most probable component, (3, N)."""
-        heaviest = self.log_weight.argmax(0)
-        return self.mean.gather(1, heaviest.expand(3, 1, -1))[:, 0]
+        """Return the mean of the most probable component, (D, N)."""
+        return pick(self.mean, self.log_weight.argmax(0))
 
     def sample(self, uniform: Tensor) -> Tensor:
-        """Turn uniform numbers (4, S, N) into draws (3, S, N)."""
+        """Turn uniform numbers (D + 1, S, N) into draws (D, S, N)."""
         edges = self.log_weight.exp().cumsum(0)[:-1]
-        component = (uniform[0].unsqueeze(1) > edges).sum(1).expand(3, -1, -1)
+        component = (uniform[0].unsqueeze(1) > edges).sum(1)
         mean, diagonal, below = (
-            part.gather(1, component) for part in (self.mean, self.diagonal, self.below)
+            part.gather(1, component.expand(len(part), -1, -1))
+            for part in (self.mean, self.diagonal, self.below)
         )
         z = torch.special.ndtri(uniform[1:])
         y: Tensor = mean + diagonal * z
-        y[1] += below[0] * z[0]
-        y[2] += below[1] * z[0] + below[2] * z[1]
+        for i in range(len(y)):
+            for j, entry in enumerate(below[_below(i)]):
+                y[i].addcmul_(entry, z[j])
         return y
 
     def _standard_score(self, axis: int, values: Tensor) -> tuple[Tensor, Tensor]:
-        row = (self.below[:0], self.below[:1], self.below[1:])[axis]
-        width = (self.diagonal[axis].square() + row.square().sum(0)).sqrt()
+        width = (self.diagonal[axis].square() + self.below[_below(axis)].square().sum(0)).sqrt()
         return (values.unsqueeze(-2) - self.mean[axis]) / width, width
 
     def marginal(self, axis: int, values: Tensor) -> Tensor:

@@ -1,6 +1,1 @@
-"""The coffea processor."""
-
-from monster_hep.processor.neutrino import NeutrinoProcessor
-from monster_hep.processor.rows import Rows
-
-__all__ = ["NeutrinoProcessor", "Rows"]
+"""The coffea processor, its output, and the schema that reopens it."""

@@ -11,7 +11,7 @@ from urllib.parse import quote
 import awkward as ak
 import numpy as np
 
-from monster_hep.columnar.columns import Array
+from monster_hep.arrays import Array
 from monster_hep.errors import InputError, MonsterError
 from monster_hep.io.writer import open_writer
 

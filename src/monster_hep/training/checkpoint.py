@@ -21,7 +21,9 @@ class Checkpoint:
 
     def __init__(self, trainer: Trainer, output: Path, settings: str) -> None:
         digest = hashlib.sha256(settings.encode())
-        for tensor in (*trainer.training, *trainer.validation, *trainer.state().values()):
+        sides = (trainer.training, trainer.validation)
+        data = [x for s in sides for x in (s.event, s.slots, s.truth, s.label, s.weight)]
+        for tensor in (*data, *trainer.state().values()):
             digest.update(tensor.cpu().contiguous().numpy().data)
         self.trainer = trainer
         self.path = output.with_name(f"{output.name}.{digest.hexdigest()[:12]}.checkpoint")

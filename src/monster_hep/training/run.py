@@ -1,84 +1,116 @@
 """From files to a model file."""
 
 import os
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from torch import Tensor
+import numpy as np
+import torch
+from pydantic import PositiveInt, SkipValidation
 from tqdm import tqdm
 
-from monster_hep import engine, modelfile
-from monster_hep.architectures import ARCHITECTURES
+from monster_hep.analysis.selection import iterate_events
+from monster_hep.arrays import Array
 from monster_hep.atomic import remove_partials
 from monster_hep.errors import InputError
+from monster_hep.events.padding import NO_JET, UNLABELLED
+from monster_hep.io.inputs import Inputs, resolve_inputs
 from monster_hep.io.options import ReadOptions
-from monster_hep.io.reader import iterate_objects, resolve_inputs
-from monster_hep.modelfile import Model, ModelInfo
-from monster_hep.nn.base import Examples, Network
-from monster_hep.nn.build import as_state, build_model, new_network
+from monster_hep.model.architectures import Architecture, DefaultArchitecture, PaperArchitecture
+from monster_hep.model.file import Model, load
+from monster_hep.model.info import Folds, JetCuts, ModelInfo
+from monster_hep.model.recipe import FINE_TUNING, Recipe
+from monster_hep.model.signature import Signature
+from monster_hep.nn.base import NETWORKS, Examples, Network
+from monster_hep.nn.build import as_state, build_model, load_network, new_network
 from monster_hep.nn.devices import checked_device
 from monster_hep.nn.threads import torch_threads
-from monster_hep.training import data, recipe
+from monster_hep.options import accepts, checked_call, parameters
+from monster_hep.training import data
 from monster_hep.training.augment import met_resolution
 from monster_hep.training.checkpoint import Checkpoint
-from monster_hep.training.recipe import Recipe
 from monster_hep.training.trainer import Trainer
 
 _LIBRARIES = ("monster-hep", "torch", "onnx", "awkward", "uproot", "numpy")
+_FOLD_TOLERANCE = 0.25
 
 
 def _plan(
-    architecture: str | None, start: Model | None, settings: dict[str, Any]
+    architecture: str | None, start: Model | None, folds: int | None, options: dict[str, Any]
 ) -> tuple[ModelInfo, Recipe]:
-    """Share the settings out among the model, its network and the recipe."""
-    architecture = architecture or (start.info.architecture if start else "default")
-    if architecture not in ARCHITECTURES:
-        raise InputError(f"architecture must be 'default' or 'paper', not {architecture!r}")
-    groups = (
-        [field.name for field in fields(ARCHITECTURES[architecture])],
-        [field.name for field in fields(Recipe)],
-        ["folds", "jet_min_pt", "jet_max_eta"],
+    """Share the options out among the network, its jet cuts and the recipe."""
+    name = architecture or (start.info.architecture if start else "default")
+    if name not in NETWORKS:
+        raise InputError(f"architecture must be one of {', '.join(NETWORKS)}, not {name!r}")
+    cls, given = NETWORKS[name], {k: x for k, x in options.items() if x is not None}
+    of_shape, of_cuts, of_recipe = (
+        {key: given.pop(key) for key in parameters(group) if key in given}
+        for group in (cls.SHAPE, JetCuts, Recipe)
     )
-    known = [name for group in groups for name in group]
-    if unknown := sorted(settings.keys() - set(known)):
-        raise InputError(
-            f"the {architecture} network has no setting {unknown[0]}; it has {', '.join(known)}"
-        )
-    of_shape, of_recipe, of_model = (
-        {name: settings[name] for name in group if settings.get(name) is not None}
-        for group in groups
+    if given:
+        raise InputError(f"the {name} network has no setting {min(given)}")
+    known = start.info.shape if start and start.info.architecture == name else {}
+    info = ModelInfo(
+        architecture=name,
+        shape=asdict(cls.SHAPE(**known | of_shape)),
+        signature=cls.SIGNATURE,
+        estimators=cls.ESTIMATORS,
+        cache_events=cls.CACHE_EVENTS,
+        cuts=replace(start.info.cuts if start else JetCuts(), **of_cuts),
+        folds=folds or (start.info.folds if start else 1),
     )
-    base = recipe.PAPER if architecture == "paper" else recipe.DEFAULT
     if start is None:
-        shape = ARCHITECTURES[architecture](**of_shape)
-        return ModelInfo(shape, **of_model), replace(base, **of_recipe)
-    info = start.info
-    if architecture != info.architecture or replace(info.shape, **of_shape) != info.shape:
-        raise InputError(f"init fixes the network, as {info.shape}: leave its settings out")
-    if info.folds > 1 and of_model.get("folds", info.folds) != info.folds:
-        raise InputError(f"init has {info.folds} folds, and so must the new model")
-    return replace(info, **of_model), replace(base, **(recipe.FINE_TUNING | of_recipe))
+        return info, replace(cls.RECIPE, **of_recipe)
+    if info.shape != known:
+        raise InputError(f"init fixes the network, as {start.info.shape}: leave its settings out")
+    if start.info.folds not in (1, info.folds):
+        raise InputError(f"init has {start.info.folds} folds, and so must the new model")
+    return info, replace(cls.RECIPE, **FINE_TUNING | of_recipe)
 
 
-def _first_network(info: ModelInfo, start: Model | None, fold: int, seed: int) -> Network:
-    network = new_network(info, seed)
-    if start is not None:
-        for kind in ("jet_extras", "event_extras"):
-            if (had := getattr(start.info, kind)) and had != getattr(info, kind):
-                raise InputError(f"init takes the extra inputs {', '.join(had)}: name the same")
-        # Layers for new extra inputs are missing from the start, and begin at zero.
-        network.load_state_dict(as_state(start.weights(fold % start.info.folds)), strict=False)
-    return network
+def _learnt(full: Signature, examples: Examples, recipe: Recipe, start: Model | None) -> Signature:
+    """The signature of what can be learnt from these events, with all that ``start`` knew."""
+    read = examples.signature
+    for kind in ("jet_extras", "event_extras"):
+        if start and (had := getattr(start.info.signature, kind)) and had != getattr(read, kind):
+            raise InputError(f"init takes the extra inputs {', '.join(had)}: name the same")
+    kept = start.info.signature.roles if start else ()
+    labels = zip(full.roles, examples.label, strict=False)
+    unknown = [role for role, label in labels if role not in kept and not (label >= 0).any()]
+    conditions = dict(full.conditions)
+    if not (recipe.vary_met or recipe.harden):
+        conditions.pop("met_resolution", None)
+    extras: dict[str, Any] = {"jet_extras": read.jet_extras, "event_extras": read.event_extras}
+    return replace(full.without_roles(*unknown), conditions=conditions, **extras)
 
 
-def _outside_fold(examples: Examples, numbers: Tensor | None, fold: int, folds: int) -> Examples:
-    if folds == 1:
-        return examples
+def _label_from(network: Network, examples: Examples) -> None:
+    """Where a role has no labels, draw them from a trained network, so that it is not forgotten."""
+    rows = [examples.signature.event_rows.index(row) for row in network.signature.event_rows]
+    per_jet = [examples.signature.jet_rows.index(row) for row in network.signature.jet_rows]
+    generator = torch.Generator().manual_seed(0)
+    for events in (examples.label == UNLABELLED).any(0).nonzero()[:, 0].split(4096):
+        some = data.select(examples, events)
+        for role in network.signature.roles if len(events) else ():
+            chance = network.predict(some.event[rows], some.slots[per_jet]).jets[role]
+            slot = (chance.cumsum(0) < torch.rand(len(events), generator=generator)).sum(0)
+            label = examples.label[examples.signature.roles.index(role)]
+            drawn = torch.where(slot < len(chance), slot, NO_JET)
+            label[events] = torch.where(label[events] == UNLABELLED, drawn, label[events])
+
+
+def _folds_by(numbers: Array | None, folds: int, start: Model | None) -> Literal["event", "lepton"]:
+    """Event numbers choose the fold only if they share the events out evenly."""
+    if start and start.info.folds > 1:
+        if numbers is None and start.info.folds_by == "event":
+            raise InputError("the folds of init go by event number, and the input has none")
+        return start.info.folds_by
     if numbers is None:
-        raise InputError("folds go by event number, and the input has none: leave folds out")
-    return examples.select((numbers % folds != fold).nonzero()[:, 0])
+        return "lepton"
+    shares = np.bincount(numbers % folds, minlength=folds) * folds / len(numbers)
+    return "event" if abs(shares - 1).max() < _FOLD_TOLERANCE else "lepton"
 
 
 def _layout_name(read: ReadOptions) -> str | None:
@@ -105,21 +137,26 @@ def _fit(trainer: Trainer, checkpoint: Checkpoint, label: str, progress: bool) -
     }
 
 
+@accepts(Recipe, JetCuts, Architecture, PaperArchitecture, DefaultArchitecture)
+@checked_call
 def train(
-    inputs: Any,
+    inputs: SkipValidation[Inputs],
     output: str | os.PathLike[str],
     *,
     read: ReadOptions | None = None,
     architecture: str | None = None,
     init: str | os.PathLike[str] | None = None,
+    folds: Folds | None = None,
     device: str = "cpu",
-    threads: int = 1,
+    threads: PositiveInt = 1,
     progress: bool = False,
-    **settings: Any,
+    options: dict[str, Any],
 ) -> ModelInfo:
     """Train a model on simulated events and write it to ``output``.
 
-    A run that is killed resumes, when called again, from a checkpoint beside ``output``.
+    A run that is killed resumes, when called again, from a checkpoint beside ``output``. It
+    takes the fields of ``Recipe``, the jet cuts and the network's sizes as keywords; those left
+    out are the architecture's own.
 
     Args:
         inputs: Files, globs or a coffea fileset.
@@ -127,42 +164,49 @@ def train(
         read: Which branches and events to use, with any weights and extra inputs.
         architecture: "default" or "paper".
         init: A model to fine-tune: "default", "paper" or a path.
+        folds: Train so many networks, each without a share of the events.
         device: "cpu", "cuda" or "cuda:N".
         threads: CPU threads. The same seed gives the same model for the same number.
         progress: Whether to show a progress bar.
-        **settings: ``folds``, ``jet_min_pt``, ``jet_max_eta``, and any field of ``Recipe`` or of
-            the architecture, such as ``epochs`` or ``components``.
 
     Returns:
         The model's settings, with its validation figures in ``provenance``.
+
+    Examples:
+        >>> import monster_hep as mh
+        >>> info = train(mh.sample_path(), "mine.monster", init="default", epochs=1)
+        >>> info.provenance["events"]
+        2000
     """
-    start = None if init is None else modelfile.load(init)
-    info, steps = _plan(architecture, start, settings)
+    start = None if init is None else load(init)
+    info, recipe = _plan(architecture, start, folds, options)
     checked_device(device)
     output, files, read = Path(output), resolve_inputs(inputs), read or ReadOptions()
     if output.is_dir() or output.resolve() in {Path(file.path).resolve() for file in files}:
         raise InputError(f"the output {output} is a directory or an input: name a new file")
-    is_default = info.architecture == "default"
-    takes_resolution = is_default and (steps.vary_met or steps.harden)
-    resolution = read.met_resolution if steps.vary_met or steps.harden else None
+    resolution = read.met_resolution if recipe.vary_met or recipe.harden else None
     read = replace(read, truth=read.truth or "auto", met_resolution=resolution)
 
     with torch_threads(threads):
-        examples, numbers, needs = data.collect(iterate_objects(files, read), engine.cuts_of(info))
-        info = replace(
-            info,
-            jet_extras=needs.jet_extras,
-            event_extras=needs.event_extras,
-            finds_b_jet=is_default and bool((examples.label >= 0).any()),
-            takes_resolution=takes_resolution,
-        )
+        chunks = iterate_events(files, read, info.signature)
+        examples, numbers = data.collect(chunks, info.signature, info.cuts)
+        signature = _learnt(info.signature, examples, recipe, start)
+        info = replace(info, signature=signature, folds_by=_folds_by(numbers, info.folds, start))
+        if start is not None:
+            _label_from(load_network(start), examples)
+        fold_of = info.fold_of(numbers, examples.named_event()["lepton_eta"].numpy())
         networks, results, checkpoints = [], [], []
         for fold in range(info.folds):
-            network = _first_network(info, start, fold, steps.seed)
-            seen = _outside_fold(examples, numbers, fold, info.folds)
-            halves = data.split(seen, steps.validation_fraction)
-            trainer = Trainer(network, *halves, steps, device=device, cuts=engine.cuts_of(info))
-            checkpoint = Checkpoint(trainer, output, f"{steps} {info.shape} {fold}")
+            network = new_network(info, recipe.seed)
+            if start is not None:  # layers for new extra inputs are missing, and begin at zero
+                state = as_state(start.weights(fold % start.info.folds))
+                network.load_state_dict(state, strict=False)
+            seen = examples if fold_of is None else examples.take(fold_of != fold)
+            halves = data.split(seen, recipe.validation_fraction)
+            trainer = Trainer(network, *halves, recipe, device=device, cuts=info.cuts)
+            checkpoint = Checkpoint(
+                trainer, output, f"{recipe} {network.SHAPE(**info.shape)} {fold}"
+            )
             label = f"fold {fold}" if info.folds > 1 else "training"
             results.append(_fit(trainer, checkpoint, label, progress))
             networks.append(network)
@@ -173,7 +217,7 @@ def train(
             "met_resolution": met_resolution(examples),
             "read": vars(read) | {"layout": _layout_name(read)},
             "init": start and start.fingerprint,
-            "recipe": asdict(steps),
+            "recipe": asdict(recipe),
             "device": device,
             "validation": results,
             "versions": {library: version(library) for library in _LIBRARIES},

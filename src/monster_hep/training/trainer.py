@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from monster_hep.cleaning import JetCuts
 from monster_hep.errors import InputError
-from monster_hep.kinematics import momentum_error
+from monster_hep.model.info import JetCuts
+from monster_hep.model.recipe import Recipe
 from monster_hep.nn.base import Examples, Trainable
 from monster_hep.nn.devices import checked_device, record
-from monster_hep.statistics import weighted_quantile
+from monster_hep.physics.kinematics import Momentum, momentum_error
+from monster_hep.physics.statistics import weighted_quantile
 from monster_hep.training.augment import Augmenter, met_resolution
-from monster_hep.training.recipe import Recipe
+from monster_hep.training.data import select
 
 _BLOCK_EVENTS = {"cpu": 2**14, "cuda": 2**18}
 _VALIDATION_BATCH = {"cpu": 1024, "cuda": 2**15}
@@ -45,7 +47,9 @@ class Trainer:
     ) -> None:
         self.device, self.recipe = checked_device(device), recipe
         self.network = network.to(self.device).train().requires_grad_()
-        self.training, self.validation = training.to(self.device), validation.to(self.device)
+        self.training, self.validation = (
+            side.map(lambda x: x.to(self.device)) for side in (training, validation)
+        )
         self.history: list[dict[str, float]] = []
         events = len(training.weight)
         self._batch_size = min(recipe.batch_size, events)
@@ -89,7 +93,7 @@ class Trainer:
         return torch.optim.AdamW(groups, self._rate, betas, fused=True, capturable=capturable)
 
     def _varied(self, events: Tensor) -> Examples:
-        examples = self.training.select(events)
+        examples = select(self.training, events)
         return examples if self._augment is None else self._augment(examples)
 
     def _summed_loss(self, examples: Examples) -> Tensor:
@@ -104,7 +108,7 @@ class Trainer:
         self._rate.copy_(self._rates.index_select(0, cursor)[0])
         self._optimiser.zero_grad()
         with torch.enable_grad():
-            (self._summed_loss(self._block.select(events)) / self._batch_size).backward()
+            (self._summed_loss(select(self._block, events)) / self._batch_size).backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.clip, foreach=True)
         self._optimiser.step()
         self._cursor += 1
@@ -128,7 +132,9 @@ class Trainer:
             order = torch.randperm(count, generator=self._generator, device=self.device)
             done = epoch * self._steps
             for events in order[: self._steps * self._batch_size].split(len(self._block.weight)):
-                for buffer, values in zip(self._block, self._varied(events), strict=True):
+                for buffer, values in zip(
+                    self._block.arrays, self._varied(events).arrays, strict=True
+                ):
                     buffer[..., : len(events)] = values
                 steps = range(done, done + len(events) // self._batch_size)
                 rates = [self.recipe.learning_rate_at((step + 0.5) / total) for step in steps]
@@ -144,18 +150,22 @@ class Trainer:
         losses, points = [], []
         size = _VALIDATION_BATCH[self.device.type]
         with self._seeded(self.recipe.epochs), torch.no_grad():
-            for parts in zip(*(part.split(size, -1) for part in self.validation), strict=True):
-                examples = Examples(*parts)
+            for start in range(0, len(self.validation.weight), size):
+                examples = self.validation.take(slice(start, start + size))
                 losses.append(self._summed_loss(examples))
-                points.append(self.network.point(examples.event, examples.jets))
+                points.append(self.network.point(examples.event, examples.slots))
             loss = float(torch.stack(losses).sum() / self.validation.weight.sum())
             point, truth, weight = (
                 x.cpu().double().numpy()
                 for x in (torch.cat(points, 1), self.validation.truth, self.validation.weight)
             )
         self.network.train()
-        error = momentum_error(tuple(point), tuple(truth))
-        p68, p95 = (float(weighted_quantile(error, q, weight)) for q in (0.68, 0.95))
+        signature = self.validation.signature
+        sides = [dict(zip(signature.vector_rows, x, strict=True)) for x in (point, truth)]
+        prefixes = signature.vectors.values()
+        error = [momentum_error(*(Momentum.of(side, p) for side in sides)) for p in prefixes]
+        weight = np.tile(weight, len(error))
+        p68, p95 = (weighted_quantile(np.concatenate(error), q, weight) for q in (0.68, 0.95))
         return {"p68": p68, "p95": p95, "loss": loss}
 
     def epochs(self) -> Iterator[dict[str, float]]:

@@ -1,0 +1,85 @@
+"""The chunk routine: events in; then for each variation and each method, columns out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from monster_hep.arrays import Array, Mask
+from monster_hep.events.flat import Events, FlatResult
+from monster_hep.inference.classical import baseline_for
+from monster_hep.inference.method import Method
+from monster_hep.inference.reconstructor import NeutrinoReconstructor
+
+if TYPE_CHECKING:
+    from monster_hep.inference.posterior import Posterior
+
+NOMINAL = "nominal"
+_ID_TYPES = {"run": np.uint32, "luminosityBlock": np.uint32, "event": np.uint64}
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """One variation of some events, with the answers by each method's label."""
+
+    events: Events
+    results: dict[str, FlatResult]
+    posteriors: dict[str, "Posterior"]
+
+    @property
+    def answered(self) -> Mask:
+        """Which events every method answers."""
+        return np.asarray(np.all([result.valid for result in self.results.values()], axis=0))
+
+
+def with_baseline(reco: NeutrinoReconstructor) -> dict[str, Method]:
+    """The methods that ``apply`` and the processor run."""
+    baseline = baseline_for(reco.signature)
+    return {"network": reco} if baseline is None else {"network": reco, "baseline": baseline}
+
+
+def reconstruct(
+    variations: Mapping[str, Events], methods: Mapping[str, Method], *, posteriors: bool = False
+) -> dict[str, Reconstruction]:
+    """Run every method on every variation. Estimators of one model share a pass of its network."""
+    by_model: dict[object, dict[str, NeutrinoReconstructor]] = {}
+    for label, method in methods.items():
+        if isinstance(method, NeutrinoReconstructor):
+            by_model.setdefault((method.model, method.device), {})[label] = method
+
+    def run(events: Events) -> Reconstruction:
+        results: dict[str, FlatResult] = {}
+        densities: dict[str, Posterior] = {}
+        for group in by_model.values():
+            recos = list(group.values())
+            answers, found = recos[0].solve_together(recos, events, posterior=posteriors)
+            results.update(zip(group, answers, strict=True))
+            densities.update((label, posterior) for label in group for posterior in found)
+        ordered = {k: results.get(k) or method.solve(events) for k, method in methods.items()}
+        return Reconstruction(events, ordered, densities)
+
+    return {name: run(events) for name, events in variations.items()}
+
+
+def output_columns(
+    ids: Mapping[str, Array], variations: Mapping[str, Reconstruction]
+) -> dict[str, Array]:
+    """The columns of an output file: ``ids``, then ``COLLECTION_field`` for each method.
+
+    A variation's columns end in its name. A missing ``run``, ``luminosityBlock`` or ``event`` is
+    written as 0, since coffea opens no NanoAOD without all three.
+    """
+    length = len(variations[NOMINAL].events)
+    columns = {name: np.zeros(length, dtype) for name, dtype in _ID_TYPES.items()}
+    columns |= {name: x.astype(_ID_TYPES.get(name, x.dtype)) for name, x in ids.items()}
+    for variation, reconstruction in variations.items():
+        suffix = "" if variation == NOMINAL else f"_{variation}"
+        for result in reconstruction.results.values():
+            signature = result.signature
+            fields = {**result.columns, "valid": result.valid}
+            fields |= {f"{role}_valid": fields[f"{role}_index"] >= 0 for role in signature.roles}
+            for name, values in fields.items():
+                dtype = {"f": np.float32, "i": np.int32}.get(values.dtype.kind, values.dtype)
+                columns[f"{signature.collection}_{name}{suffix}"] = values.astype(dtype, copy=False)
+    return columns

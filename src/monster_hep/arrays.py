@@ -1,0 +1,80 @@
+"""The array types that every layer shares."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monster_hep.errors import InputError
+
+Array: TypeAlias = NDArray[Any]
+"""A NumPy array. On a GPU, a CuPy array or a tensor stands in, through ``namespace``."""
+Elementwise = TypeVar("Elementwise", bound=Any)
+"""An array or a tensor, in code that suits both."""
+Mask: TypeAlias = NDArray[np.bool_]
+Positions: TypeAlias = slice | NDArray[np.integer[Any]]
+"""Some places along an axis. A slice has explicit ends."""
+
+
+def namespace(array: Array) -> Any:
+    """Return the array-API module that works on ``array``, on the device where it is."""
+    if isinstance(array, np.ndarray):
+        return np
+    from array_api_compat import array_namespace
+
+    return array_namespace(array)
+
+
+def spread(values: Array, present: Mask) -> Array:
+    """Put ``values`` in the rows that are present, and zero in the others."""
+    full = np.zeros_like(values, shape=(len(present), *values.shape[1:]))
+    full[present] = values
+    return full
+
+
+def scatter(values: Array, rows: Array, length: int) -> Array:
+    """An array with ``values`` at ``rows``, and NaN or 0 elsewhere."""
+    result = np.full(length, np.nan if values.dtype.kind == "f" else 0, values.dtype)
+    result[rows] = values
+    return result
+
+
+@dataclass(frozen=True)
+class Column:
+    """A number per event or, with ``offsets`` (which start at 0), a list of numbers per event."""
+
+    name: str
+    values: Array
+    offsets: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.values) if self.offsets is None else len(self.offsets) - 1
+
+    @cached_property
+    def lists(self) -> Array:
+        """The offsets, where a number per event counts as a list of one."""
+        return np.arange(len(self) + 1) if self.offsets is None else self.offsets
+
+    @cached_property
+    def rows(self) -> Array:
+        """The event that each value belongs to."""
+        return np.repeat(np.arange(len(self)), np.diff(self.lists))
+
+    def beside(self, other: "Column") -> Array:
+        """The values, checked to belong to the same objects as those of ``other``."""
+        if not np.array_equal(self.lists, other.lists):
+            raise InputError(
+                f"{self.name} and {other.name} have different numbers of values in an event, "
+                "so they cannot describe the same objects"
+            )
+        return self.values
+
+    def per_event(self) -> Array:
+        """One value per event, from a number or a list of at most one."""
+        if self.offsets is None:
+            return self.values
+        if np.any(np.diff(self.offsets) > 1):
+            raise InputError(f"{self.name} has several values in an event, where one is needed")
+        return scatter(self.values, self.rows, len(self))

@@ -1,1 +1,0 @@
-"""Awkward arrays in and out: no file and no model is touched here."""

@@ -1,0 +1,1 @@
+"""From awkward arrays to flat, clean, padded events, and from flat results back."""

@@ -1,0 +1,210 @@
+"""Judging each event and choosing its jets. Runs on NumPy arrays, or on tensors on a GPU."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from monster_hep.arrays import Array, Elementwise, Mask, namespace
+from monster_hep.errors import InputError
+from monster_hep.events.flat import Events, Status
+from monster_hep.model.info import JetCuts
+from monster_hep.model.signature import CONDITIONS, LEPTON_PREFIXES, Signature
+from monster_hep.physics.kinematics import MAX_PT, delta_phi
+
+MAX_JETS = 10
+LEPTON_JET_DISTANCE = 0.4
+
+_FINITE = float(np.finfo(np.float32).max)
+# The lowest and highest sane values. Rounding can leave a mass slightly negative.
+_LEPTON = {"pt": (1, MAX_PT), "eta": (-6, 6), "phi": (-20, 20), "mass": (-1, 20)}
+_JET = {"pt": (0, MAX_PT), "eta": (-10, 10), "phi": (-20, 20), "mass": (-1, MAX_PT), "btag": (0, 1)}
+_RULES = {
+    **{name: (*ends, Status.BAD_JET) for name, ends in _JET.items()},
+    **{
+        prefix + name: (*ends, Status.BAD_LEPTON)
+        for prefix in LEPTON_PREFIXES
+        for name, ends in _LEPTON.items()
+    },
+    "met_pt": (0, MAX_PT, Status.BAD_MET),
+    "met_phi": (-20, 20, Status.BAD_MET),
+    "met_resolution": (0, MAX_PT, Status.BAD_RESOLUTION),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """M events as a model takes them, in float32.
+
+    Attributes:
+        event: ``signature.event_rows``, (rows, M).
+        jets: ``signature.jet_rows`` of all T jets, (rows, T + 1). The last column is an empty
+            jet, which padding points to.
+        counts: Jets per event, (M,).
+        numbers: Event numbers as int64, (M,), if they were given.
+    """
+
+    signature: Signature
+    event: Array
+    jets: Array
+    counts: Array
+    numbers: Array | None
+
+    @classmethod
+    def of(cls, events: Events, signature: Signature) -> "Batch":
+        """Take what a model reads of some events."""
+        xp, rows = events.xp, signature.event_rows
+        for name in (rows - events.columns.keys()) | (signature.jet_rows - events.jets.keys()):
+            if not name.endswith(("is_muon", *CONDITIONS)):
+                raise InputError(f"the model needs {name}, which the layout does not give")
+        event = xp.zeros((len(rows), len(events)), np.float32)
+        for row, name in enumerate(rows):
+            if name in signature.conditions:
+                # An event that lacks a condition is answered without it.
+                event[row] = xp.fmax(events.columns.get(name, events.constants.get(name, 0)), 0)
+            elif name in events.columns and name != "met_resolution":
+                event[row] = events.columns[name]
+        jets = xp.empty((len(signature.jet_rows), len(events.jets["pt"]) + 1), np.float32)
+        for row, name in enumerate(signature.jet_rows):
+            jets[row, :-1] = events.jets[name]
+        jets[:, -1] = 0
+        return cls(signature, event, jets, events.counts, events.numbers)
+
+    def row(self, name: str) -> Array:
+        """A view of one row of ``event``."""
+        row: Array = self.event[self.signature.event_rows.index(name)]
+        return row
+
+
+@dataclass(frozen=True, slots=True)
+class Cleaned:
+    """A batch with a verdict on each event and a list of the jets that the model sees.
+
+    Attributes:
+        status: A ``Status`` per event.
+        kept: Columns of ``batch.jets``, by event and falling pT, then the empty jet's.
+        starts: Where each event begins in ``kept``.
+        counts: How many of its jets are used.
+        unseen_variance: Of each MET component, beyond what the model can be told.
+    """
+
+    batch: Batch
+    status: Array
+    kept: Array
+    starts: Array
+    counts: Array
+    unseen_variance: Array | None
+
+    def pad(self, events: Array, width: int) -> tuple[Array, Array]:
+        """Return a model's inputs for some events: (rows, N) and (rows, width, N)."""
+        xp = namespace(events)
+        slots = xp.arange(width, device=events.device)[:, None]
+        position = xp.where(slots < self.counts[events], self.starts[events] + slots, -1)
+        jets = xp.take(self.batch.jets, self.kept[position.reshape(-1)], axis=1)
+        event = xp.take(self.batch.event, events, axis=1)
+        return event, jets.reshape(len(jets), width, len(events))
+
+    def index_as_passed(self, slot: Array) -> Array:
+        """Turn a slot of each event into an index among the caller's jets; -1 if it is empty."""
+        xp = namespace(slot)
+        filled = (slot >= 0) & (slot < self.counts)
+        first = xp.cumsum(self.batch.counts, 0) - self.batch.counts
+        index: Array = self.kept[xp.where(filled, self.starts + slot, -1)] - first
+        index[~filled] = -1
+        return index
+
+    def groups(self, wanted: Mask, size: int) -> Iterator[tuple[Array, int]]:
+        """Yield the wanted events in runs of similar jet count, each with the width it needs."""
+        xp = namespace(wanted)
+        events = xp.nonzero(wanted)[0]
+        counts = xp.astype(self.counts[events], xp.int8)
+        order = xp.flip(xp.argsort(counts, stable=True))
+        events = events[order]
+        for run, width in enumerate(counts[order[::size]].tolist()):
+            yield events[run * size : (run + 1) * size], max(width, 1)
+
+
+@lru_cache(maxsize=64)
+def _rules(rows: tuple[str, ...]) -> tuple[Array, list[int]]:
+    found = [_RULES.get(row, (-_FINITE, _FINITE, Status.BAD_EXTRA)) for row in rows]
+    limits = np.array([rule[:2] for rule in found], np.float32).T[..., None]
+    return limits, [int(rule[2]) for rule in found]
+
+
+def judge(values: Array, rows: tuple[str, ...]) -> Array:
+    """Return a status for each column of some named rows: that of the first one out of bounds."""
+    xp, (limits, causes) = namespace(values), _rules(rows)
+    low, high = xp.asarray(limits, device=values.device)
+    sane = (values >= low) & (values <= high)
+    status: Array = xp.zeros(values.shape[1], dtype=xp.uint8, device=values.device)
+    if not sane.all():
+        for row in reversed(range(len(rows))):
+            status[~sane[row]] = causes[row]
+    return status
+
+
+def _judge_jets(batch: Batch, jets: Mapping[str, Array], parent: Array, status: Array) -> None:
+    xp, tag = namespace(parent), jets["btag"]
+    if not (is_tag := (tag == 0) | (tag == 1)).all():
+        wrong = (jets["pt"] != 0) & ~is_tag & xp.isfinite(tag)
+        if wrong.any():
+            raise InputError(
+                f"btag must be true or false (or 1 or 0) for each jet, but holds "
+                f"{float(tag[wrong][0]):g}: compare a score or working-point bin with its "
+                "threshold, as in btag=jets.btagDeepFlavB > 0.3"
+            )
+    verdict = judge(batch.jets[:, :-1], batch.signature.jet_rows)
+    if verdict.any():
+        bad = (verdict != 0) & (jets["pt"] != 0) & (status[parent] == 0)
+        status[parent[bad]] = verdict[bad]
+
+
+def _clip_conditions(batch: Batch) -> Array | None:
+    """Bring conditions into the trained range, and return the MET variance that this hides."""
+    unseen = None
+    for name, (low, high) in batch.signature.conditions.items():
+        if (row := batch.row(name)).any():
+            if name == "met_resolution" and (row > high).any():
+                unseen = (row * row - high * high).clip(0)
+            row[...] = row.clip(low, high) * (row > 0)
+    return unseen
+
+
+def passes_jet_cuts(
+    jets: Mapping[str, Elementwise], leptons: list[tuple[Elementwise, Elementwise]], cuts: JetCuts
+) -> Elementwise:
+    """Whether each jet passes the cuts and lies clear of its event's leptons, (eta, phi) each."""
+    passes: Elementwise = (jets["pt"] > cuts.jet_min_pt) & (abs(jets["eta"]) < cuts.jet_max_eta)
+    for eta, phi in leptons:
+        distance2 = (jets["eta"] - eta) ** 2 + delta_phi(jets["phi"], phi) ** 2
+        passes &= distance2 > LEPTON_JET_DISTANCE**2
+    return passes
+
+
+def clean(batch: Batch, cuts: JetCuts) -> Cleaned:
+    """Judge each event by itself, then cut, sort and truncate its jets."""
+    xp, signature = namespace(batch.event), batch.signature
+    device, events = batch.event.device, len(batch.counts)
+    parent = xp.repeat(xp.arange(events, device=device), batch.counts)
+    jets = dict(zip(signature.jet_rows, batch.jets[:, :-1], strict=True))
+    status = judge(batch.event, signature.event_rows)
+    _judge_jets(batch, jets, parent, status)
+
+    leptons = [
+        (batch.row(f"{prefix}eta")[parent], batch.row(f"{prefix}phi")[parent])
+        for prefix in signature.lepton_prefixes
+    ]
+    kept = xp.nonzero(passes_jet_cuts(jets, leptons, cuts))[0]
+    if len(kept) < len(parent):
+        parent = parent[kept]
+    # The bits of a positive float rise with its value, so one integer orders event, then pT.
+    key = (parent << 32) - jets["pt"][kept].view(xp.int32)
+    if (key[1:] < key[:-1]).any():
+        kept = kept[xp.argsort(key, stable=True)]
+    counts = xp.bincount(parent, minlength=events)
+    empty_jet = xp.full((1,), batch.jets.shape[1] - 1, dtype=kept.dtype, device=device)
+    starts = xp.cumsum(counts, 0) - counts
+    counts[counts > MAX_JETS] = MAX_JETS
+    kept = xp.concat((kept, empty_jet))
+    return Cleaned(batch, status, kept, starts, counts, _clip_conditions(batch))

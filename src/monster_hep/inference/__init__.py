@@ -1,0 +1,1 @@
+"""Running a method on events: runtimes, the reconstructor, the posterior and the export."""

@@ -1,0 +1,100 @@
+"""The classical solvers, as methods and as functions."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import awkward as ak
+import numpy as np
+from pydantic import Field
+
+from monster_hep.events.cleaning import judge
+from monster_hep.events.flat import Events, EventSource, FlatResult
+from monster_hep.events.plausibility import check_sample
+from monster_hep.inference.engine import even_chunks
+from monster_hep.inference.method import Method, call
+from monster_hep.model.signature import Signature
+from monster_hep.options import checked_call
+from monster_hep.physics import wmass
+from monster_hep.physics.kinematics import MAX_PT, W_MASS, Momentum
+
+_CHUNK = 16384
+_ROWS = ("lepton_pt", "lepton_eta", "lepton_phi", "lepton_mass", "met_pt", "met_phi")
+
+
+@dataclass(frozen=True)
+class WMassSolver:
+    """The method behind ``solve_w_mass``."""
+
+    w_mass: float = W_MASS
+    root: wmass.Root = "smaller"
+    complex_roots: wmass.ComplexRoots = "real"
+
+    signature = Signature(
+        collection="NeutrinoW",
+        outputs={"neutrino": "vector", "pz_other": "momentum", "is_complex": "flag"},
+        jets=False,
+    )
+
+    def solve(self, source: EventSource) -> FlatResult:
+        xp, length = source.xp, len(source)
+        rows = {name: xp.zeros(length) for name in self.signature.answer_rows}
+        rows["is_complex"], statuses = xp.zeros(length, bool), xp.zeros(length, np.uint8)
+        for chunk in even_chunks(length, _CHUNK):
+            with np.errstate(all="ignore"):
+                events = source.read(chunk)
+                statuses[chunk] = events.status
+                events, places = Events(events.status, events.columns, {}, events.counts).present()
+                check_sample(events, source.units)
+                values = xp.stack([events.columns[name] for name in _ROWS], dtype=np.float64)
+                statuses[chunk][places] = status = judge(values, _ROWS)
+                *lepton, met, phi = values
+                solved = wmass.solve(
+                    Momentum(*lepton), met, phi, self.w_mass, self.root, self.complex_roots
+                )
+            any_bad = status.any()
+            for name, column in solved.items():
+                if any_bad:
+                    column[status != 0] = 0
+                rows[name][chunk][places] = column
+        return FlatResult.of(rows, statuses, self.signature)
+
+
+def baseline_for(signature: Signature) -> Method | None:
+    """The classical method that answers the same question as a network, if there is one."""
+    solver = WMassSolver()
+    asked = (signature.leptons, signature.vectors)
+    return solver if asked == (solver.signature.leptons, solver.signature.vectors) else None
+
+
+@checked_call
+def solve_w_mass(
+    lepton: Any,
+    met: Any,
+    *,
+    w_mass: Annotated[float, Field(gt=0, lt=2 * MAX_PT)] = W_MASS,
+    root: wmass.Root = "smaller",
+    complex_roots: wmass.ComplexRoots = "real",
+    units: str = "GeV",
+) -> ak.Array:
+    """Solve m(lepton + neutrino) = ``w_mass`` for the neutrino's pz, in float64.
+
+    Args:
+        lepton: One lepton, or None, per event.
+        met: The missing transverse momentum.
+        w_mass: In GeV, whatever ``units`` is.
+        root: Of two real roots, the "smaller" in |pz| or the one "nearest" the lepton's pz.
+        complex_roots: With no real root, take the "real" part, "scale" MET down until mT is the
+            W mass, or "shift" MET by the least amount that does so.
+        units: "GeV" or "MeV", of the inputs and of the result.
+
+    Returns:
+        Per event, None or a four-vector that adds to ``lepton``, with two more fields:
+        ``pz_other``, the root not chosen, and ``is_complex``.
+
+    Examples:
+        >>> lepton = ak.Array([{"pt": 40.0, "eta": 0.5, "phi": 1.0}])
+        >>> neutrino = solve_w_mass(lepton, ak.Array([{"pt": 30.0, "phi": -1.0}]))[0]
+        >>> print(f"{neutrino.pz:.1f} or {neutrino.pz_other:.1f}")
+        -31.5 or 102.6
+    """
+    return call(WMassSolver(w_mass, root, complex_roots), {"lepton": lepton, "met": met}, units)

@@ -1,0 +1,54 @@
+"""Layers that work on (features, N)."""
+
+import torch
+from torch import Tensor, nn
+
+
+class Dense(nn.Linear):
+    """A linear layer on the first axis of (features, N)."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.addmm(self.bias.unsqueeze(1), self.weight, x)
+
+
+class InputLayer(nn.Linear):
+    """A linear layer on (features, N) that first standardises them.
+
+    The scales are folded into the weights, so that the exported graph pays nothing for them.
+    """
+
+    mean: Tensor
+    width: Tensor
+    is_fitted: Tensor
+
+    def __init__(self, features: int, outputs: int) -> None:
+        super().__init__(features, outputs)
+        self.register_buffer("mean", torch.zeros(features))
+        self.register_buffer("width", torch.ones(features))
+        self.register_buffer("is_fitted", torch.zeros(()))
+
+    def fit(self, x: Tensor) -> None:
+        """Take the scales from a sample (features, N). Binary features are left as they are."""
+        if self.is_fitted or x.shape[1] < 2:
+            return
+        binary = ((x == 0) | (x == 1)).all(1)
+        width, mean = torch.std_mean(x, 1)
+        constant = width <= 1e-6 * mean.abs()
+        self.mean.copy_(torch.where(binary, 0, mean))
+        self.width.copy_(torch.where(binary | constant, 1, width))
+        self.is_fitted.fill_(1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = self.weight / self.width
+        bias = self.bias.unsqueeze(1) - weight @ self.mean.unsqueeze(1)
+        return torch.addmm(bias, weight, x)
+
+
+def extra_layer(names: tuple[str, ...], outputs: int) -> InputLayer | None:
+    """A layer for any extra inputs. It starts at zero, so that it can join a trained network."""
+    if not names:
+        return None
+    layer = InputLayer(len(names), outputs)
+    nn.init.zeros_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer

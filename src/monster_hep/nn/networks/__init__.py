@@ -1,0 +1,5 @@
+"""One module for each network. Only here are rows known by their position."""
+
+from monster_hep.nn.networks import default, paper
+
+__all__ = ["default", "paper"]

@@ -1,0 +1,125 @@
+"""The default network's inputs: an event's physics, seen from its lepton.
+
+In the lepton's frame the lepton points along x with eta = 0, MET has py >= 0, and the boost from
+the laboratory is toward +z. Nothing computed there changes when the event is rotated or mirrored.
+
+A quantity of the event has the shape (1, N) and one of its jets (1, J, N). They broadcast, and
+they join without the reshaping steps that would dominate a small call to the exported graph.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from monster_hep.nn.coordinates import Shell
+from monster_hep.physics.kinematics import TOP_MASS, W_MASS
+
+EVENT_FEATURES, JET_FEATURES = 23, 24
+_TIE_BREAK = 1e-12
+_W2, _TOP2 = W_MASS**2, TOP_MASS**2
+_TYPICAL_RESOLUTION = 25.0
+
+
+class Features(NamedTuple):
+    """Inputs per event (F, N) and per jet (F, J, N), and what decoding needs.
+
+    Attributes:
+        real: 1 for a jet and 0 for an empty slot, (J, N).
+        root: pz of the W-mass solutions, which lie at plus and minus it, in the shell's unit.
+    """
+
+    event: Tensor
+    jets: Tensor
+    real: Tensor
+    shell: Shell
+    root: Tensor
+
+
+def _peak(x: Tensor, width: float) -> Tensor:
+    """Return a curve of height 1 / width^2 that falls to half at +-width."""
+    return (x * x + width**2).reciprocal()
+
+
+def _boosted(pt: Tensor, eta: Tensor, mass2: Tensor, boost: Tensor) -> tuple[Tensor, Tensor]:
+    """Return E and pz after a boost along the beam, by way of E + pz and E - pz."""
+    growth = eta.exp()
+    lab_z = (0.5 * pt) * (growth - growth.reciprocal())
+    transverse2 = pt * pt + mass2
+    half_plus = ((lab_z * lab_z + transverse2).sqrt() + lab_z + 1e-6) / (2 * boost.exp())
+    half_minus = 0.25 * transverse2 / half_plus
+    return half_plus + half_minus, half_plus - half_minus
+
+
+def _dot(a: Sequence[Tensor], b: Sequence[Tensor]) -> Tensor:
+    return a[0] * b[0] - a[1] * b[1] - a[2] * b[2] - a[3] * b[3]
+
+
+def _w_scores(p4: Sequence[Tensor], mass2: Tensor, untagged: Tensor) -> Tensor:
+    """Score each untagged jet by how nearly it makes a W with the others."""
+    width, half = 0.15 * _W2, 0.5 * mass2 - 0.25 * _W2
+    excess = _dot([x.transpose(0, 1) for x in p4], p4) + half + half.transpose(0, 1)
+    slots = torch.arange(mass2.shape[1], device=mass2.device)
+    distinct = (slots.reshape(-1, 1, 1) != slots.unsqueeze(1)).to(mass2.dtype) * width**2
+    return (_peak(excess, width) * distinct * untagged).sum(1) * untagged
+
+
+def _sums(*quantities: Tensor) -> Sequence[Tensor]:
+    """Sum each over the jets. ONNX Runtime does several together faster than it does one."""
+    return tuple(torch.cat(quantities).sum(1).split(1))
+
+
+def features(event: Tensor, jets: Tensor) -> Features:
+    """Compute the inputs from raw events (rows, N) and jets (rows, J, N)."""
+    lepton_pt, lepton_eta, lepton_phi, _, _, met, met_phi, resolution, *_ = event.split(1)
+    pt, eta, phi, mass, tag, *_ = jets.split(1)
+    real, mass2 = pt.sign(), mass * mass
+
+    # Into the lepton's frame. Where MET or the lepton picks no side, the jets do.
+    met_angle, angle = met_phi - lepton_phi, phi - lepton_phi
+    met_x, met_y = met * met_angle.cos(), met * met_angle.sin()
+    cos, sin = angle.cos(), angle.sin()
+    lean_y, lean_z, jet_count, tag_count, jets_pt = _sums(pt * sin, pt * eta, real, tag, pt)
+    sign_y, sign_z = (met_y + _TIE_BREAK * lean_y).sign(), (lepton_eta + _TIE_BREAK * lean_z).sign()
+    met_y, sin, eta, boost = met_y * sign_y, sin * sign_y, eta * sign_z, lepton_eta * sign_z
+    (energy, pz), px, py = _boosted(pt, eta, mass2, boost), pt * cos, pt * sin
+    p4 = (energy, px, py, pz)
+
+    # The W-mass solutions have E - px = k. MET is scaled down where its mT is too large.
+    met = (met * met + 1).sqrt()
+    k, gap = (0.5 * _W2) / lepton_pt, met - met_x + 1e-3
+    shrink = (k / gap).clamp(max=1)
+    nu_x, nu_y = shrink * met_x, shrink * met_y
+    nu_z = ((k - gap).relu() * (k + met + met_x)).sqrt()
+
+    # The hadronic W is the average of the pairs of jets, weighted by their scores.
+    w_score = _w_scores(p4, mass2, real - tag)
+    jets_e, jets_x, jets_y, jets_z, w_total = _sums(*p4, w_score)
+    w = ((torch.cat(p4) * w_score).sum(1) / (0.5 * w_total + 0.01)).split(1)
+
+    # Half the squared mass of each jet with the lepton, either leptonic W, and the hadronic W.
+    along, unbound = energy - px, 0.5 * (mass2 + _W2)
+    with_lepton = lepton_pt * along
+    with_w, split = unbound + with_lepton + energy * k + along * nu_x - py * nu_y, pz * nu_z
+    with_other_w = unbound + _dot(p4, w)
+    tops = torch.cat((with_w - split, with_w + split, with_other_w)) * (2 / _TOP2)
+    tops = tops.clamp(min=0.1).log()
+
+    told = resolution.sign()
+    visible_e, resolution = jets_e + lepton_pt, resolution + _TYPICAL_RESOLUTION * (1 - told)
+    # What each jet is told of its event, and what only the event's layers are.
+    scales = torch.cat((lepton_pt, met, gap + 1, nu_z + 10, resolution)).log()
+    shared = torch.cat((scales, boost, shrink, jet_count, tag_count, w_total))
+    momenta = torch.cat((met_x, met_y, jets_x + lepton_pt + met_x, jets_y + met_y, jets_z, *w[1:]))
+    activity = torch.cat((visible_e, jets_pt + 20)).log()
+    ratios = (momenta / (momenta.abs() + 150), met_x / met, jets_z / visible_e)
+    per_event = torch.cat((shared, activity, told, *ratios))
+
+    sizes = (torch.cat((pt, with_lepton, mass)).abs() + 1).log()
+    context = shared.unsqueeze(1).expand(-1, pt.shape[1], -1)
+    per_jet = torch.cat(
+        (cos, sin, eta - boost, tag, w_score, sizes, tops, _peak(tops, 0.2), context)
+    )
+    shell = Shell(*(x[0] for x in (lepton_pt, lepton_eta, lepton_phi, sign_y, sign_z, nu_y)))
+    return Features(per_event, per_jet, real[0], shell, nu_z[0] / Shell.PZ_UNIT)

@@ -1,0 +1,1 @@
+"""Formulas on plain arrays. Nothing here needs torch, awkward or a file."""

@@ -1,0 +1,84 @@
+"""Four-vectors and their coordinates."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from monster_hep.arrays import Array, Mask, Positions
+from monster_hep.errors import InputError
+
+W_MASS = 80.38
+TOP_MASS = 173.0
+MAX_PT = 7000.0
+"""The beam energy: no object has more."""
+
+
+class Momentum(NamedTuple):
+    """Four-vectors, as arrays of one shape."""
+
+    pt: Array
+    eta: Array
+    phi: Array
+    mass: Array
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Array], prefix: str = "") -> "Momentum":
+        """Pick the columns of one vector by name. Without a mass, it is massless."""
+        pt, eta, phi = (columns[prefix + name] for name in ("pt", "eta", "phi"))
+        mass = columns.get(prefix + "mass")
+        return cls(pt, eta, phi, np.zeros_like(pt) if mass is None else mass)
+
+    def take(self, rows: Positions | Mask | tuple[Array | int, ...]) -> "Momentum":
+        """Some of the vectors."""
+        return Momentum(*(part[rows] for part in self))
+
+    def astype(self, dtype: type) -> "Momentum":
+        """The vectors in another precision."""
+        return Momentum(*(part.astype(dtype, copy=False) for part in self))
+
+    def cartesian(self) -> tuple[Array, Array, Array, Array]:
+        """Return the energy, px, py and pz."""
+        pt, pz = self.pt, self.pt * np.sinh(self.eta)
+        energy = np.sqrt(pt * pt + pz * pz + self.mass * self.mass)
+        return energy, pt * np.cos(self.phi), pt * np.sin(self.phi), pz
+
+    def components(self) -> dict[str, Array]:
+        """Every coordinate, by name."""
+        energy, px, py, pz = self.cartesian()
+        polar = {"pt": self.pt, "eta": self.eta, "phi": self.phi}
+        return {"px": px, "py": py, "pz": pz, **polar, "energy": energy}
+
+
+def to_polar(px: Array, py: Array, pz: Array) -> tuple[Array, Array, Array]:
+    """Return pt, eta, phi."""
+    pt = np.hypot(px, py)
+    return pt, np.arcsinh(pz / pt), np.arctan2(py, px)
+
+
+def delta_phi(a: Array, b: Array | float) -> Array:
+    """Return ``a - b`` wrapped into [-pi, pi]."""
+    difference = a - b
+    return difference - (difference * (0.5 / math.pi)).round() * (2 * math.pi)
+
+
+def mass_of(*vectors: Momentum) -> Array:
+    """Return the invariant mass of the vectors' sum."""
+    parts = zip(*(vector.cartesian() for vector in vectors), strict=True)
+    energy, px, py, pz = (sum(part) for part in parts)
+    return np.asarray(np.sqrt(np.maximum(energy**2 - px**2 - py**2 - pz**2, 0)))
+
+
+def momentum_error(a: Momentum, b: Momentum) -> Array:
+    """Return |dp|, the length of the difference of two three-momenta."""
+    pairs = zip(a.cartesian()[1:], b.cartesian()[1:], strict=True)
+    return np.asarray(np.sqrt(sum((x - y) ** 2 for x, y in pairs)))
+
+
+def gev_per_unit(units: str) -> float:
+    """Return the factor that turns a momentum in ``units`` into GeV."""
+    factors = {"gev": 1.0, "mev": 1e-3}
+    if str(units).lower() not in factors:
+        raise InputError(f"units must be 'GeV' or 'MeV', not {units!r}")
+    return factors[units.lower()]

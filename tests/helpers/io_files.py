@@ -1,0 +1,69 @@
+"""Making small input files from the bundled sample, and reading outputs back."""
+
+import awkward as ak
+import numpy as np
+import uproot
+from click.testing import CliRunner
+
+import monster_hep as mh
+from monster_hep.analysis.selection import iterate_events
+from monster_hep.cli import main
+
+
+def sample_columns(start=0, stop=300):
+    """The sample's branches, without the counters that uproot writes by itself."""
+    with uproot.open(mh.sample_path()) as file:
+        arrays = file["Events"].arrays(entry_start=start, entry_stop=stop, how=dict)
+    return {name: array for name, array in arrays.items() if not name.startswith("n")}
+
+
+def write_tree(path, columns, tree="Events", basket=None):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    columns = {name: ak.Array(values) for name, values in columns.items()}
+    length = len(next(iter(columns.values())))
+    with uproot.recreate(path) as file:
+        types = {name: values.type.content for name, values in columns.items()}
+        events = file.mktree(tree, types, counter_name=lambda name: f"n{name.split('_')[0]}")
+        for start in range(0, length, basket or length or 1):
+            stop = start + (basket or length)
+            events.extend({name: values[start:stop] for name, values in columns.items()})
+    return path
+
+
+def read_output(path):
+    if path.suffix == ".parquet":
+        table = ak.from_parquet(path)
+        return {name: ak.to_numpy(table[name]) for name in table.fields}
+    with uproot.open(path) as file:
+        return file["Events"].arrays(library="np")
+
+
+def assert_same_rows(found, expected, *, ids=True, atol=2e-3):
+    assert found.keys() == expected.keys()
+    for name, values in expected.items():
+        if values.dtype.kind == "f":
+            np.testing.assert_allclose(
+                found[name], values, rtol=1e-3, atol=atol, err_msg=name, equal_nan=False
+            )
+        elif ids or name.startswith("Neutrino"):
+            np.testing.assert_array_equal(found[name], values, err_msg=name)
+
+
+def assert_column_is(rows, prefix, expected):
+    """The output columns equal the result of a call on awkward arrays."""
+    valid = ~ak.to_numpy(ak.is_none(expected))
+    np.testing.assert_array_equal(rows[f"{prefix}_valid"], valid)
+    for name in ("pt", "eta", "phi"):
+        values = ak.to_numpy(ak.drop_none(expected[name]))
+        np.testing.assert_allclose(
+            rows[f"{prefix}_{name}"][valid], values, rtol=1e-3, atol=2e-3, equal_nan=False
+        )
+
+
+def run_cli(*words):
+    return CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
+
+
+def read_events(path, chunk_size=100_000, **options):
+    """The selected events of files, a chunk at a time, as the commands read them."""
+    return list(iterate_events(path, mh.ReadOptions(**options), chunk_size=chunk_size))

@@ -1,0 +1,145 @@
+"""inspect, then apply, on files that others made."""
+
+import shlex
+
+import awkward as ak
+import numpy as np
+import pytest
+import uproot
+import vector
+from coffea.nanoevents import DelphesSchema, NanoAODSchema, NanoEventsFactory
+from io_files import assert_column_is, read_events, read_output, run_cli
+
+import monster_hep as mh
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning:coffea")
+
+
+def follow_inspect(path, tmp_path, monkeypatch, choices):
+    """Run the command that inspect prints, with its open choices made."""
+    monkeypatch.chdir(tmp_path)
+    if (found := mh.inspect(path)).toml:
+        text = found.toml.replace('units = "?"', 'units = "GeV"')
+        (tmp_path / "layout.toml").write_text(text.replace('"?"', f'"{choices["?"]}"'))
+    words = [choices.get(word, word) for word in shlex.split(str(found).splitlines()[-1])]
+    result = run_cli(*words[1:])
+    assert result.exit_code == 0, result.output
+    return found, read_output(tmp_path / "neutrinos.root")
+
+
+def only_lepton(*collections):
+    fields = ("pt", "eta", "phi", "mass")
+    leptons = ak.concatenate(
+        [ak.zip({name: getattr(each, name) for name in fields}) for each in collections], axis=1
+    )
+    leptons = leptons[(leptons.pt > 15) & (abs(leptons.eta) < 2.5)]
+    return ak.mask(ak.firsts(leptons), ak.num(leptons) == 1)
+
+
+def assert_reconstructed(rows, reco, lepton, jets, met, btag):
+    assert_column_is(rows, "Neutrino", reco(lepton, jets, met, btag=btag))
+    assert_column_is(rows, "NeutrinoW", mh.solve_w_mass(lepton, met))
+
+
+@pytest.mark.parametrize(
+    ("name", "met", "has_truth"),
+    [
+        ("cms_nanoaod_v12_ttbar.root", "MET", True),
+        ("cms_nanoaod_v15_hadronic.root", "PuppiMET", True),
+        ("cms_nanoaod_data.root", "MET", False),
+        ("cms_nanoaod_empty.root", "MET", True),
+        ("cms_nanoaod_dy.parquet", "MET", True),
+        ("cms_opendata_2015_w.root", "MET", True),
+        ("cms_opendata_2015_rntuple.root", "MET", True),
+    ],
+)
+def test_nanoaod(public_dir, tmp_path, monkeypatch, reco, name, met, has_truth):
+    path = public_dir / name
+    choices = {"TAGGER:THRESHOLD": "btagDeepFlavB:0.3", "MET_NAME": met}
+    found, rows = follow_inspect(path, tmp_path, monkeypatch, choices)
+
+    if path.suffix == ".parquet":
+        events = NanoEventsFactory.from_parquet(str(path), schemaclass=NanoAODSchema).events()
+    else:
+        events = NanoEventsFactory.from_root({str(path): "Events"}).events()
+    muons = events.Muon[events.Muon.tightId & (events.Muon.pfRelIso04_all < 0.15)]
+    lepton = only_lepton(events.Electron[events.Electron.cutBased == 4], muons)
+    assert_reconstructed(
+        rows, reco, lepton, events.Jet, events[met], events.Jet.btagDeepFlavB > 0.3
+    )
+
+    assert (found.layout, found.entries) == ("nanoaod", len(events))
+    assert found.selected == rows["Neutrino_valid"].sum()
+    assert (found.with_truth is not None) == has_truth
+    friend = NanoEventsFactory.from_root({str(tmp_path / "neutrinos.root"): "Events"}).events()
+    for field in ("run", "luminosityBlock", "event"):
+        assert friend[field].tolist() == events[field].tolist()
+    assert friend.Neutrino.pt.tolist() == rows["Neutrino_pt"].tolist()
+
+
+def test_leaving_the_tagger_out_lists_the_choices(public_dir, tmp_path):
+    result = run_cli("apply", public_dir / "cms_nanoaod_v12_ttbar.root", "-o", tmp_path / "o.root")
+    assert result.exit_code == 1
+    assert result.output.endswith("from: btagPNetB, btagRobustParTAK4B, btagDeepFlavB\n")
+
+
+def test_delphes(data_dir, tmp_path, monkeypatch, reco):
+    path = data_dir / "delphes.root"
+    _, rows = follow_inspect(path, tmp_path, monkeypatch, {})
+    events = NanoEventsFactory.from_root({str(path): "Delphes"}, schemaclass=DelphesSchema).events()
+    met = ak.zip({"pt": events.MissingET.MET, "phi": events.MissingET.Phi})
+    lepton = only_lepton(events.Electron, events.Muon)
+    assert rows["Neutrino_valid"].sum() > 20
+    assert_reconstructed(rows, reco, lepton, events.Jet, met, events.Jet.BTag == 1)
+
+
+def test_cartesian_tutorial_file(public_dir, tmp_path, monkeypatch, reco):
+    path = public_dir / "cms_tutorial_cartesian.root"
+    _, rows = follow_inspect(path, tmp_path, monkeypatch, {"?": "Jet_btag > 1.7"})
+    with uproot.open(path) as file:
+        tree = ak.values_astype(file["events"].arrays(), "f8")
+    electrons, muons, jets = (
+        vector.zip({part.lower(): tree[f"{name}_{part}"] for part in ("Px", "Py", "Pz", "E")})
+        for name in ("Electron", "Muon", "Jet")
+    )
+    leptons = [
+        ak.zip({"pt": each.pt, "eta": each.eta, "phi": each.phi, "mass": mass})
+        for each, mass in ((electrons, 0.000511), (muons, 0.10566))
+    ]
+    met = vector.zip({"px": tree.MET_px, "py": tree.MET_py})
+    assert_reconstructed(rows, reco, only_lepton(*leptons), jets, met, tree.Jet_btag > 1.7)
+    np.testing.assert_array_equal(rows["event"], np.arange(2421))
+
+
+def test_klfitter_with_its_tags_of_2_and_negative_squared_masses(
+    public_dir, tmp_path, monkeypatch, reco
+):
+    path = public_dir / "klfitter_ljets.root"
+    _, rows = follow_inspect(path, tmp_path, monkeypatch, {"?": "jet_has_btag > 0"})
+    with uproot.open(path) as file:
+        tree = ak.values_astype(file["nominal"].arrays(), "f8")
+    assert ak.any(tree.lepton_e < tree.lepton_pt * np.cosh(tree.lepton_eta))
+    assert rows["Neutrino_valid"].all()
+
+    lepton = ak.zip({name: tree[f"lepton_{name}"] for name in ("pt", "eta", "phi")})
+    lepton["mass"] = ak.where(tree.lepton_is_mu == 1, 0.10566, 0.000511)
+    jets = ak.zip({name: tree[f"jet_{name}"] for name in ("pt", "eta", "phi", "e")})
+    met = ak.zip({"pt": tree.met_met, "phi": tree.met_phi})
+    assert_reconstructed(rows, reco, lepton, jets, met, tree.jet_has_btag > 0)
+
+    layout = tmp_path / "layout.toml"
+    layout.write_text(layout.read_text().replace('is_muon = "lepton_is_mu"', ""))
+    (events,) = read_events(path, layout=layout)
+    assert events.jets["btag"].sum() == ak.sum(tree.jet_has_btag == 1) + ak.sum(
+        tree.jet_has_btag == 2
+    )
+    assert ak.all(events.columns["lepton_mass"] >= 0)
+
+
+def test_physlite_says_why_it_cannot_be_used(public_dir, tmp_path):
+    path = public_dir / "atlas_physlite.root"
+    assert "only the soft terms of MET" in run_cli("inspect", path).output
+    result = run_cli("apply", path, "-o", tmp_path / "out.root")
+    assert result.exit_code == 1
+    assert "only the soft terms of MET" in result.output
+    assert not list(tmp_path.iterdir())

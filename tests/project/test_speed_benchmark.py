@@ -1,0 +1,18 @@
+import math
+
+from click.testing import CliRunner
+
+from benchmarks.speed.__main__ import main
+from monster_hep.nn.threads import torch_threads
+
+
+def test_a_miniature_reports_every_interface():
+    with torch_threads(1):  # puts back the setting that the command changes
+        output = CliRunner().invoke(main, ["--scale", "0.002"], catch_exceptions=False).output
+    rows = [line.strip("|").split("|") for line in output.splitlines()[2:]]
+    figures = {
+        what: (float(rate.replace(",", "")), ratio.split()[0]) for what, rate, ratio, *_ in rows
+    }
+    assert all(0 < rate < math.inf and 0 < float(x) < math.inf for rate, x in figures.values())
+    names = ("`reco`", "solve_w_mass", "lbfgs", "first answer", "Processor", "apply", "training")
+    assert [name for name in names if not any(name in what for what in figures)] == []
