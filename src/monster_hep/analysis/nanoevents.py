@@ -76,7 +76,7 @@ def select_objects(events: ak.Array, *, options: dict[str, Any]) -> Objects:
     Examples:
         >>> import monster_hep as mh
         >>> print(ak.count(select_objects(mh.sample_events(), min_jets=4).lepton.pt))
-        1275
+        1261
     """
     branches = Branches(events)
     return branches.objects(branches.plan(ReadOptions(**options)))

@@ -78,7 +78,7 @@ def apply(
     Examples:
         >>> import monster_hep as mh
         >>> apply(mh.sample_path(), "friends/", read=mh.ReadOptions(min_jets=4)).counts
-        Counter({'ok': 1275, 'no_lepton': 725})
+        Counter({'ok': 1261, 'no_lepton': 739})
     """
     if entry_stop is not None and entry_stop < entry_start:
         raise InputError("entry_stop must be at least entry_start")

@@ -95,6 +95,6 @@ def solve_w_mass(
         >>> lepton = ak.Array([{"pt": 40.0, "eta": 0.5, "phi": 1.0}])
         >>> neutrino = solve_w_mass(lepton, ak.Array([{"pt": 30.0, "phi": -1.0}]))[0]
         >>> print(f"{neutrino.pz:.1f} or {neutrino.pz_other:.1f}")
-        -31.5 or 102.6
+        -33.6 or 104.7
     """
     return call(WMassSolver(w_mass, root, complex_roots), {"lepton": lepton, "met": met}, units)

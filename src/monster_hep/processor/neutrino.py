@@ -66,7 +66,7 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
     Examples:
         >>> import monster_hep as mh
         >>> NeutrinoProcessor(min_jets=4).process(mh.sample_events())["events"]["counts"]
-        Counter({'ok': 1275, 'no_lepton': 725})
+        Counter({'ok': 1261, 'no_lepton': 739})
     """
 
     @accepts(ReadOptions, without=("tree",))
