@@ -11,11 +11,11 @@ module JetFlavorAssociation JetFlavorAssociation {
 }
 
 # Two short truth lists stand in for the full particle record, which is fifty times the size.
-module PdgCodeFilter TopsAndNeutrinos {
+module PdgCodeFilter TopsAndLeptons {
   set InputArray Delphes/allParticles
   set OutputArray particles
   set Invert true
-  add PdgCode 6 -6 12 -12 14 -14
+  add PdgCode 6 -6 11 -11 12 -12 13 -13 14 -14 15 -15 16 -16 24 -24 34 -34
 }
 
 # Status 23 marks what leaves the hard process or a resonance's decay.
@@ -34,14 +34,14 @@ module TreeWriter TreeWriter {
   add Branch UniqueObjectFinder/electrons Electron Electron
   add Branch UniqueObjectFinder/muons Muon Muon
   add Branch MissingET/momentum MissingET MissingET
-  add Branch TopsAndNeutrinos/particles Truth GenParticle
+  add Branch TopsAndLeptons/particles Truth GenParticle
   add Branch HardQuarks/particles Quark GenParticle
 }
 
-# Fill the truth lists before writing, and skip the truth jets, which are slow and not written.
+# Fill the truth lists before writing, and skip the other jets, which are slow and not written.
 set installed $ExecutionPath
 set ExecutionPath {}
 foreach name $installed {
-  if {$name == "TreeWriter"} {add ExecutionPath TopsAndNeutrinos HardQuarks}
-  if {$name != "GenJetFinder"} {add ExecutionPath $name}
+  if {$name == "TreeWriter"} {add ExecutionPath TopsAndLeptons HardQuarks}
+  if {$name != "GenJetFinder" && $name != "FatJetFinder"} {add ExecutionPath $name}
 }

@@ -7,22 +7,28 @@ import numpy as np
 import uproot
 
 from monster_hep.atomic import atomic_path
+from monster_hep.events.buffers import column_of
+from monster_hep.physics.truth import GeneratorRecord
 
 EVENTS_PER_SEED_LIMIT = 10_000  # an event's number is its seed times this, plus its index
-LEPTON_MIN_PT, JET_MIN_PT, MAX_ETA = 15.0, 25.0, 2.5
+LEPTON_ACCEPTANCE = 15.0, 2.5
+JET_ACCEPTANCE = 20.0, 4.5  # looser than any model's, so that a scale shift can bring jets in
 MATCH_RADIUS = 0.4
 LEPTONS = {"Electron": (11, 0.000511), "Muon": (13, 0.105658)}
+TOP, W = 6, 24
 UNMATCHED, LEPTONIC_B, HADRONIC_B, FROM_W = range(4)
+SECOND_W = 2  # the bit of GenDecay
 
 DIRECTION = {"pt": "PT", "eta": "Eta", "phi": "Phi"}
 FOUR_VECTOR = DIRECTION | {"mass": "Mass"}
+ANCESTRY = {"pdg_id": "PID", "status": "Status", "mother": "M1", "number": "fUniqueID"}
 COLLECTIONS = {
     "Electron": DIRECTION | {"charge": "Charge"},
     "Muon": DIRECTION | {"charge": "Charge"},
     "Jet": FOUR_VECTOR | {"btag": "BTag"},
     "MissingET": {"pt": "MET", "phi": "Phi"},
-    "Truth": FOUR_VECTOR | {"id": "PID", "status": "Status"},
-    "Quark": DIRECTION | {"id": "PID"},
+    "Truth": FOUR_VECTOR | ANCESTRY,
+    "Quark": DIRECTION | {"mother": "M1"},
 }
 
 
@@ -37,33 +43,42 @@ def read_delphes(path: Path) -> ak.Array:
     return ak.Array(collections)
 
 
-def convert(events: ak.Array, seed: int, *, has_tops: bool) -> dict[str, ak.Array]:
-    """The output's branches, for the events that have exactly one lepton."""
+def convert(events: ak.Array, seed: int, *, halve_second_ws: bool) -> dict[str, ak.Array]:
+    """The output's branches, for the events that have exactly one lepton, and that from a W.
+
+    If one W is made to decay to leptons and the other is free, an event in which both do could
+    have come about in two ways, and ``halve_second_ws`` restores its share.
+    """
     leptons = {name: _leptons(events[name], *LEPTONS[name]) for name in LEPTONS}
-    keep = ak.to_numpy(sum(ak.num(flavour) for flavour in leptons.values()) == 1)
-    events = events[keep]
-    jets = _accepted(events.Jet, JET_MIN_PT)
-    truth = events.Truth
+    either = ak.concatenate(list(leptons.values()), axis=1)
+    lepton = ak.mask(ak.firsts(either), ak.num(either) == 1)
+    record = GeneratorRecord(
+        {name: column_of(name, events.Truth[name]) for name in events.Truth.fields},
+        {name: column_of(name, lepton[name]).values for name in ("eta", "phi")},
+    )
+    neutrino, decay, index = record.neutrino(), record.decay(), np.arange(len(events))
+    keep = np.isfinite(neutrino["pt"]) & ~ak.to_numpy(ak.is_none(lepton))
+    keep &= ~(halve_second_ws & (decay & SECOND_W > 0) & (index % 2 == 1))
+    events, charge = events[keep], ak.drop_none(lepton.charge[keep])
 
-    # Hadrons decay last, so the W's neutrino is the first stable one in the record.
-    neutrino = truth[(abs(truth.id) != 6) & (truth.status == 1)][:, 0]
-    leptonic_sign = np.sign(neutrino.id)  # a top gives a neutrino, an antitop an antineutrino
+    jets = _accepted(events.Jet, *JET_ACCEPTANCE)
     jets["btag"] = jets.btag % 2 == 1
-    origin = _jet_origin(jets, events.Quark, leptonic_sign) if has_tops else ak.zeros_like(jets.pt)
-    jets["origin"] = ak.values_astype(origin, np.int8)
-
+    jets["origin"] = ak.values_astype(_jet_origin(jets, events, charge), np.int8)
     branches = {
         "run": np.ones(len(events), np.uint32),
         "luminosityBlock": np.full(len(events), seed, np.uint32),
-        "event": (seed * EVENTS_PER_SEED_LIMIT + np.flatnonzero(keep)).astype(np.uint64),
+        "event": (seed * EVENTS_PER_SEED_LIMIT + index[keep]).astype(np.uint64),
         **{name: flavour[keep] for name, flavour in leptons.items()},
         "Jet": jets,
         "MET": events.MissingET[:, 0],
-        "GenNu": neutrino[list(DIRECTION)],
+        "GenNu": ak.zip({name: values[keep] for name, values in neutrino.items()}),
+        "GenDecay": decay[keep],
     }
-    if has_tops:
-        for name, sign in {"GenTopLep": leptonic_sign, "GenTopHad": -leptonic_sign}.items():
-            branches[name] = truth[truth.id == 6 * sign][:, -1][list(FOUR_VECTOR)]
+    for name, sign in {"GenTopLep": charge, "GenTopHad": -charge}.items():
+        copies = events.Truth[events.Truth.pdg_id == TOP * sign][list(FOUR_VECTOR)]
+        if ak.mean(ak.num(copies) > 0) > 0.5:  # a rare event has a top that its process lacks
+            last = ak.firsts(copies[:, ::-1])
+            branches[name] = ak.zip({k: ak.fill_none(last[k], np.float32(0)) for k in FOUR_VECTOR})
     return branches
 
 
@@ -73,12 +88,12 @@ def write(branches: dict[str, ak.Array], path: Path) -> None:
         file.mktree("Events", branches)
 
 
-def _accepted(objects: ak.Array, min_pt: float) -> ak.Array:
-    return objects[(objects.pt > min_pt) & (abs(objects.eta) < MAX_ETA)]
+def _accepted(objects: ak.Array, min_pt: float, max_eta: float) -> ak.Array:
+    return objects[(objects.pt > min_pt) & (abs(objects.eta) < max_eta)]
 
 
 def _leptons(candidates: ak.Array, pdg_id: int, mass: float) -> ak.Array:
-    leptons = _accepted(candidates, LEPTON_MIN_PT)
+    leptons = _accepted(candidates, *LEPTON_ACCEPTANCE)
     return ak.zip(
         {name: leptons[name] for name in DIRECTION}
         | {
@@ -89,12 +104,13 @@ def _leptons(candidates: ak.Array, pdg_id: int, mass: float) -> ak.Array:
     )
 
 
-def _jet_origin(jets: ak.Array, quarks: ak.Array, leptonic_sign: ak.Array) -> ak.Array:
+def _jet_origin(jets: ak.Array, events: ak.Array, charge: ak.Array) -> ak.Array:
     """The role of the one decay quark within reach of each jet."""
-    # The tops decay before the Ws do, which tells their b quarks from one in W -> c b.
-    from_top = ak.local_index(quarks) < 2
-    b_role = ak.where(quarks.id * leptonic_sign > 0, LEPTONIC_B, HADRONIC_B)
-    quarks = ak.with_field(quarks, ak.where(from_top, b_role, FROM_W), "role")
+    quark, particle = ak.unzip(ak.cartesian([events.Quark, events.Truth], nested=True))
+    mother = ak.sum(particle.pdg_id[particle.number == quark.mother + 1], axis=2)
+    b_role = ak.where(mother * charge > 0, LEPTONIC_B, HADRONIC_B)
+    quarks = ak.with_field(events.Quark, ak.where(abs(mother) == W, FROM_W, b_role), "role")
+    quarks = quarks[(abs(mother) == TOP) | (abs(mother) == W)]
     jet, quark = ak.unzip(ak.cartesian([jets, quarks], nested=True))
     delta_phi = (jet.phi - quark.phi + np.pi) % (2 * np.pi) - np.pi
     roles = quark.role[np.hypot(jet.eta - quark.eta, delta_phi) < MATCH_RADIUS]

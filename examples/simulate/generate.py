@@ -3,74 +3,25 @@
 import os
 import shutil
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 
 import click
 import uproot
+from processes import Sample
 
 CHANGES = Path(__file__).with_name("changes.tcl")
 ALLOWED_FAILURES = 10  # events that Pythia may give up on before it stops
 SEED_LIMIT = 100_000_000  # a seed's next attempt adds this; Pythia takes up to nine times as much
 ATTEMPTS = 5
-GOLDEN_RATIO = (1 + 5**0.5) / 2
-
-PROCESSES = {
-    "ttbar": ["Top:gg2ttbar = on", "Top:qqbar2ttbar = on"],
-    "zprime": [
-        "NewGaugeBoson:ffbar2gmZZprime = on",
-        "Zprime:gmZmode = 3",  # no interference with the photon and the Z
-        "32:onMode = off",
-        "32:onIfAny = 6",
-    ],
-    "wjets": [
-        "WeakBosonAndParton:qqbar2Wg = on",
-        "WeakBosonAndParton:qg2Wq = on",
-        "SpaceShower:pTmaxMatch = 2",  # the shower makes every further jet, so leave it no limit
-    ],
-}
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Everything but the seed that decides what a file holds. Masses and momenta are in GeV."""
-
-    process: str
-    events_per_seed: int
-    top_mass: float
-    top_mass_spread: float
-    min_pt: float
-    zprime_mass: float
-
-    @property
-    def has_tops(self) -> bool:
-        return self.process != "wjets"
-
-    def top_mass_of(self, seed: int) -> float:
-        """Steps of the golden ratio cover the range evenly, wherever a run is stopped."""
-        return self.top_mass + self.top_mass_spread * (2 * (seed * GOLDEN_RATIO % 1) - 1)
 
 
 def pythia_card(sample: Sample, seed: int, random_seed: int) -> str:
-    """The generator's settings. With tops, the lepton is positive for even seeds."""
-    if sample.has_tops:
-        leptonic, hadronic = ("Neg", "Pos") if seed % 2 else ("Pos", "Neg")
-        w_decays = [f"24:on{leptonic}IfAny = 11 13", f"24:on{hadronic}IfAny = 1 2 3 4 5"]
-    else:
-        w_decays = ["24:onIfAny = 11 13"]
     settings = [
         f"Main:numberOfEvents = {sample.events_per_seed}",
         f"Main:timesAllowErrors = {ALLOWED_FAILURES}",
         "Random:setSeed = on",
         f"Random:seed = {random_seed}",
-        "Beams:eCM = 13000",
-        *PROCESSES[sample.process],
-        f"PhaseSpace:pTHatMin = {sample.min_pt}",
-        f"6:m0 = {sample.top_mass_of(seed):.3f}",
-        f"32:m0 = {sample.zprime_mass}",
-        "24:m0 = 80.38",
-        "24:onMode = off",
-        *w_decays,
+        *sample.settings(seed),
     ]
     return "\n".join(settings) + "\n"
 

@@ -10,12 +10,22 @@ from pathlib import Path
 
 import click
 from convert import EVENTS_PER_SEED_LIMIT, convert, read_delphes, write
-from generate import PROCESSES, SEED_LIMIT, Sample, find_delphes, generate
+from generate import SEED_LIMIT, find_delphes, generate
+from processes import DECAYS, PROCESSES, Sample
 from tqdm import tqdm
 
 from monster_hep.atomic import atomic_path
 
 GEV = click.FloatRange(min=0)
+
+
+def gev_range(text: str) -> tuple[float, float]:
+    """One value, or LOW:HIGH."""
+    low, _, high = text.partition(":")
+    ends = float(low), float(high or low)
+    if not (0 < ends[0] <= ends[1] or ends == (0, 0)):
+        raise ValueError("give a value, or LOW:HIGH with 0 < LOW < HIGH")
+    return ends
 
 
 def seed_path(output: Path, seed: int) -> Path:
@@ -28,7 +38,7 @@ def claim_folder(output: Path, sample: Sample) -> None:
     if not record.exists():
         with atomic_path(record) as partial_record:
             partial_record.write_text(json.dumps(asdict(sample), indent=2) + "\n")
-    elif (recorded := json.loads(record.read_text())) != asdict(sample):
+    elif (recorded := json.loads(record.read_text())) != json.loads(json.dumps(asdict(sample))):
         raise click.ClickException(
             f"{output} holds a sample with other settings ({recorded}). "
             "Repeat those to continue it, or choose another folder."
@@ -38,12 +48,19 @@ def claim_folder(output: Path, sample: Sample) -> None:
 def simulate_seed(delphes: Path, sample: Sample, output: Path, seed: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         events = read_delphes(generate(delphes, sample, seed, Path(scratch)))
-    write(convert(events, seed, has_tops=sample.has_tops), seed_path(output, seed))
+    branches = convert(events, seed, halve_second_ws=sample.decays == "natural")
+    write(branches, seed_path(output, seed))
 
 
 @click.command(context_settings={"show_default": True})
 @click.argument("output", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--process", type=click.Choice(list(PROCESSES)), default="ttbar")
+@click.option(
+    "--decays",
+    type=click.Choice(list(DECAYS)),
+    default="prompt",
+    help="Of the Ws: one to e or mu; all in their natural shares; one to a tau; both to leptons.",
+)
 @click.option(
     "--events",
     type=click.IntRange(min=1),
@@ -64,8 +81,21 @@ def simulate_seed(delphes: Path, sample: Sample, output: Path, seed: int) -> Non
     default=0.0,
     help="Spread the top mass evenly over this much either way, one value a seed.",
 )
-@click.option("--min-pt", type=GEV, default=0.0, help="Least pT of the hard scattering.")
-@click.option("--zprime-mass", type=GEV, default=1500.0)
+@click.option(
+    "--min-pt",
+    type=gev_range,
+    default="0",
+    metavar="GEV[:GEV]",
+    help="Least pT of the hard scattering. A range is covered evenly in its logarithm.",
+)
+@click.option(
+    "--resonance-mass",
+    "--zprime-mass",
+    type=gev_range,
+    default="1500",
+    metavar="GEV[:GEV]",
+    help="Of the Z' or W', likewise.",
+)
 @click.option("--workers", type=click.IntRange(min=1), default=1, help="Seeds to run at once.")
 def main(output: Path, events: int, first_seed: int, workers: int, **settings: object) -> None:
     """Write one ROOT file a seed into the folder OUTPUT. A rerun makes only the missing ones."""

@@ -18,7 +18,7 @@ from monster_hep.events.objects import Objects
 from monster_hep.events.results import CANDIDATE, lists, optional, records
 from monster_hep.io.layout import Layout, Table, load_layout
 from monster_hep.io.options import ReadOptions
-from monster_hep.io.plan import Plan, find_layout, make_plan, truth_tables
+from monster_hep.io.plan import Plan, find_layout, make_plan, truth_tables, without_labels
 from monster_hep.model.signature import DIRECTION, LEPTON_PREFIXES, VECTOR, Signature, extra
 from monster_hep.options import accepts
 from monster_hep.physics.truth import nearest_jet
@@ -59,6 +59,12 @@ class Branches:
         found = _compute(partial(_select, plan, record), self.arrays(plan.branches))
         parts = {name: found[name] for name in found.fields}
         parts["extras"] = {name: parts.pop(extra(name)) for name in plan.extras}
+        if "met_covariance" in plan.conditions:
+            parts["met_covariance"] = tuple(
+                self.arrays([x])[x] * plan.units**2 if isinstance(x, str) else x
+                for x in plan.conditions["met_covariance"]
+            )
+            parts.pop("met_resolution", None)
         return Objects(**{**plan.conditions, **parts})
 
 
@@ -82,31 +88,33 @@ def select_objects(events: ak.Array, *, options: dict[str, Any]) -> Objects:
     return branches.objects(branches.plan(ReadOptions(**options)))
 
 
-def truth_neutrino(events: ak.Array) -> ak.Array:
-    """The neutrino of the one W that decays to an electron or a muon.
+def truth_neutrino(events: ak.Array, lepton: ak.Array | None = None) -> ak.Array:
+    """The sum of the neutrinos of the W that gave the lepton: one, or three through a tau.
 
     Args:
         events: Simulated NanoAOD or Delphes events, or events with a ``GenNu`` collection.
+        lepton: The reconstructed lepton, or None, of each event. It chooses between two Ws.
 
     Returns:
-        pt, eta, phi and mass per event. None where there is no such neutrino or more than one,
-        and where a W decays to a tau.
+        pt, eta, phi and mass per event. None where no W gave the lepton or, without ``lepton``,
+        where not exactly one W gives an electron or a muon.
 
     Examples:
         >>> import monster_hep as mh
         >>> truth_neutrino(mh.sample_events()).fields
         ['pt', 'eta', 'phi', 'mass']
     """
-    layout, tables, arrays = _truth_inputs(events, with_b=False)
+    layout, tables, arrays = _truth_inputs(events, lepton, labels=False)
     return _compute(partial(_neutrino, tables, layout.units), arrays)
 
 
-def truth_leptonic_b(events: ak.Array, jets: ak.Array) -> ak.Array:
+def truth_leptonic_b(events: ak.Array, jets: ak.Array, lepton: ak.Array | None = None) -> ak.Array:
     """Which of ``jets`` comes from the b quark of the top that gave ``truth_neutrino``.
 
     Args:
         events: As for ``truth_neutrino``.
         jets: Any selection of each event's jets, with pt, eta and phi.
+        lepton: As for ``truth_neutrino``.
 
     Returns:
         The index into ``jets`` of the jet nearest to the quark. None where no jet is within 0.4
@@ -119,7 +127,7 @@ def truth_leptonic_b(events: ak.Array, jets: ak.Array) -> ak.Array:
         >>> set(ak.flatten(b_jets.origin).tolist())
         {1}
     """
-    layout, tables, arrays = _truth_inputs(events, with_b=True)
+    layout, tables, arrays = _truth_inputs(events, lepton, labels=True)
     if tables.keys() == {"truth"}:
         raise InputError("events has neither a generator record nor Jet_origin to label jets with")
     # Padding becomes a jet without momentum, so that the index counts the jets as passed.
@@ -128,15 +136,25 @@ def truth_leptonic_b(events: ak.Array, jets: ak.Array) -> ak.Array:
 
 
 def _truth_inputs(
-    events: ak.Array, *, with_b: bool
+    events: ak.Array, lepton: ak.Array | None, *, labels: bool
 ) -> tuple[Layout, dict[str, Table], dict[str, ak.Array]]:
     branches = Branches(events)
     layout = load_layout("delphes" if branches.is_delphes else "nanoaod")
     tables = truth_tables(layout, "auto", branches.paths)
-    if not with_b:
-        tables.pop("label", None)
+    tables = tables if labels else without_labels(tables)
     names = [name for table in tables.values() for name in table.needs()]
-    return layout, tables, branches.arrays(names)
+    direction = {f"lepton.{k}": getattr(lepton, k) for k in ("eta", "phi") if lepton is not None}
+    return layout, tables, branches.arrays(names) | direction
+
+
+def _lepton(columns: Columns) -> Fields | None:
+    if len({len(column) for name, column in columns.items() if "jets." not in name}) > 1:
+        raise InputError("lepton and events differ in length")
+    return (
+        {k: columns[f"lepton.{k}"].per_event() for k in ("eta", "phi")}
+        if "lepton.eta" in columns
+        else None
+    )
 
 
 def _compute(function: Callable[[Columns], ak.Array], arrays: Mapping[str, ak.Array]) -> ak.Array:
@@ -189,12 +207,14 @@ def _index(index: Array) -> Node:
 
 
 def _neutrino(tables: Mapping[str, Table], units: float, columns: Columns) -> ak.Array:
-    return ak.Array(_vector(read_truth(tables, columns, units, with_b=False)[0]))
+    truth = read_truth(tables, columns, units, _lepton(columns), labels=False)[0]
+    return ak.Array(_vector(_under("neutrino_", truth)))
 
 
 def _leptonic_b(tables: Mapping[str, Table], units: float, columns: Columns) -> ak.Array:
-    quark = read_truth(tables, columns, units)[1]
-    assert quark is not None
+    quark = read_truth(tables, columns, units, _lepton(columns), labels=True)[1]
+    if quark is None:
+        raise InputError("the generator record is filtered, and has no b quarks to label jets with")
     like = columns["jets.pt"]
     if len(like) != len(quark["pt"]):
         raise InputError(f"jets has {len(like)} events, but events has {len(quark['pt'])}")

@@ -1,11 +1,15 @@
 """From branches to selected events, for files and NanoEvents alike."""
 
+import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from monster_hep.arrays import Array, Column, Mask, scatter
 from monster_hep.events.cleaning import passes_jet_cuts
+from monster_hep.events.conditions import covariance_rows
 from monster_hep.events.flat import Events, Status
 from monster_hep.events.vectors import LIGHTEST_MUON, polar
 from monster_hep.io.cuts import Cut
@@ -34,9 +38,15 @@ def iterate_events(
 ) -> Iterator[Events]:
     """Yield every entry of every file, in order. A file without entries gives one empty chunk."""
     for file in resolve_inputs(inputs):
-        with open_planned(file, options, signature) as (source, plan):
+        factors = [file.metadata[name] for name in options.weight if name in file.metadata]
+        own = replace(options, weight=tuple(k for k in options.weight if k not in file.metadata))
+        with open_planned(file, own, signature) as (source, plan):
             for columns in read_columns(source, plan.branches, range(source.entries), chunk_size):
-                yield select(plan, columns)
+                events = select(plan, columns)
+                if factors:
+                    weight = np.ones(len(events)) if events.weight is None else events.weight
+                    events = replace(events, weight=weight * math.prod(factors))
+                yield events
 
 
 # A damaged event must cost that event only, and the reconstruction counts it.
@@ -65,24 +75,23 @@ def select(plan: Plan, columns: Columns) -> Events:
             selected &= np.bincount(like.rows[which], minlength=len(like)) >= least
 
     found |= _prefixed("met_", _single(plan.tables["met"], columns, plan.units))
-    for name, value in plan.conditions.items():
-        if isinstance(value, str):
-            found[name] = columns[value].per_event() * plan.units
+    constants = _conditions(plan, columns, found)
     for name, branch in plan.extras.items():
         if columns[branch].offsets is not None and branch.startswith(table.prefix):
             jets[extra(name)] = columns[branch].beside(like)
         else:
             found[extra(name)] = columns[branch].per_event()
     numbers = read_ids(plan, columns).get("event")
+    weights = [columns[name].per_event().astype(float) for name in plan.weights]
     return Events(
         status=np.where(selected, np.uint8(Status.OK), np.uint8(Status.NO_LEPTON)),
         columns=found,
         jets=jets,
         counts=np.diff(like.lists),
-        constants={k: x for k, x in plan.conditions.items() if not isinstance(x, str)},
+        constants=constants,
         numbers=None if numbers is None else numbers.astype(np.int64),
-        truth=_truth(plan, columns, jets, like),
-        weight=None if plan.weight is None else columns[plan.weight].per_event(),
+        truth=_truth(plan, columns, found, jets, like),
+        weight=np.prod(weights, axis=0) if weights else None,
     )
 
 
@@ -92,11 +101,28 @@ def read_ids(plan: Plan, columns: Columns) -> Fields:
     return {role: columns[name].per_event() for role, name in branches.items()}
 
 
-def _truth(plan: Plan, columns: Columns, jets: Fields, like: Column) -> Fields:
+def _conditions(plan: Plan, columns: Columns, found: Fields) -> dict[str, float]:
+    """Return those that are the same for all events, and add the others to ``found``."""
+
+    def value(given: float | str, power: int) -> Any:
+        is_branch = isinstance(given, str)
+        return (
+            columns[str(given)].per_event() * plan.units**power if is_branch else np.float64(given)
+        )
+
+    rows = {k: value(x, 1) for k, x in plan.conditions.items() if k != "met_covariance"}
+    if "met_covariance" in plan.conditions:
+        xx, xy, yy = (value(part, 2) for part in plan.conditions["met_covariance"])
+        rows |= covariance_rows(xx, xy, yy, 1)
+    found |= {name: x for name, x in rows.items() if x.ndim}
+    return {name: float(x) for name, x in rows.items() if not x.ndim}
+
+
+def _truth(plan: Plan, columns: Columns, found: Fields, jets: Fields, like: Column) -> Fields:
     if not plan.tables.keys() & {"truth", "particles"}:
         return {}
-    neutrino, quark = read_truth(plan.tables, columns, plan.units, with_b=plan.labels)
-    truth = _prefixed("neutrino_", neutrino)
+    lepton = {name: found[f"lepton_{name}"] for name in ("eta", "phi")}
+    truth, quark = read_truth(plan.tables, columns, plan.units, lepton, labels=plan.labels)
     if quark is not None:
         truth["b_index"] = nearest_jet(quark, jets, like)
     for key, table in plan.tables.items():
@@ -111,25 +137,35 @@ def _truth(plan: Plan, columns: Columns, jets: Fields, like: Column) -> Fields:
 
 @np.errstate(all="ignore")
 def read_truth(
-    tables: Mapping[str, Table], columns: Columns, units: float, *, with_b: bool = True
+    tables: Mapping[str, Table],
+    columns: Columns,
+    units: float,
+    lepton: Fields | None,
+    *,
+    labels: bool,
 ) -> tuple[Fields, Fields | None]:
-    """The true neutrino, and the direction of the leptonic b if wanted and the file tells it."""
+    """The true neutrino; with ``labels``, its decay and top mass, and its b quark's direction."""
     quark = None
     if "particles" in tables:
         branches = tables["particles"].branches
-        record = GeneratorRecord({role: columns[name] for role, name in branches.items()})
-        neutrino = polar(record.neutrino(), units)
-        quark = record.leptonic_b() if with_b else None
+        record = GeneratorRecord({role: columns[name] for role, name in branches.items()}, lepton)
+        truth = _prefixed("neutrino_", _known(polar(record.neutrino(), units)))
+        if labels:
+            truth |= {"decay": record.decay(), "top_mass": record.top_mass() * units}
+            quark = record.leptonic_b()
     else:
-        neutrino = _single(tables["truth"], columns, units)
-    if with_b and (label := tables.get("label")) and label.leptonic_b:
+        stored = {role: columns[at].per_event() for role, at in tables["truth"].branches.items()}
+        truth = _prefixed("neutrino_", _known(polar(stored, units)))
+        truth |= {"decay": stored["decay"]} if "decay" in stored else {}
+        truth |= {"top_mass": stored["top_mass"] * units} if "top_mass" in stored else {}
+    if (label := tables.get("label")) and label.leptonic_b:
         like = _first(label, columns)
         marked = _marked(label.leptonic_b, columns, like)
         quark = {
             name: scatter(values[marked], like.rows[marked], len(like))
             for name, values in _collection(label, columns, units).items()
         }
-    return _known(neutrino), quark
+    return truth, quark
 
 
 def _known(vector: Fields) -> Fields:

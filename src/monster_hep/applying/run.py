@@ -83,7 +83,7 @@ def apply(
     if entry_stop is not None and entry_stop < entry_start:
         raise InputError("entry_stop must be at least entry_start")
     reco = reco or NeutrinoReconstructor()
-    read = replace(read or ReadOptions(), extras=reco.signature.extras, truth=None, weight=None)
+    read = replace(read or ReadOptions(), extras=reco.signature.extras, truth=None, weight=())
     if read.layout is not None:
         read = replace(read, layout=load_layout(read.layout))
     new_task = partial(

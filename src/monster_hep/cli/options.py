@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Collection, Iterator
-from typing import Any, NamedTuple, get_origin
+from typing import Any, NamedTuple
 
 import click
 
@@ -34,7 +34,7 @@ class Group(NamedTuple):
                 continue
             if self.defaults and parameter.default not in (None, ()):
                 text += f"  [default: {parameter.default}]"
-            repeats = get_origin(parameter.annotation) is tuple
+            repeats = parameter.default == ()
             yield click.Option(
                 [f"--{flag}", name],
                 multiple=True,

@@ -10,16 +10,29 @@ from monster_hep.arrays import Array, Mask, Positions
 from monster_hep.errors import InputError
 from monster_hep.events import buffers
 from monster_hep.events.buffers import Layout
+from monster_hep.events.conditions import COVARIANCE, covariance_parts, covariance_rows
 from monster_hep.events.flat import Events, Status
 from monster_hep.events.vectors import TRANSVERSE, Quantities, as_layout, momentum_reader, per_event
 from monster_hep.model.signature import CONDITIONS, VECTOR, Signature, extra
 from monster_hep.physics.kinematics import gev_per_unit
 
+_PARTS = tuple(f"met_covariance {name}" for name in COVARIANCE)
+
 
 def gathered(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments that describe events, from the parameters of a function like ``reco``."""
     named = ("lepton", "jets", "met", "btag", "event", *CONDITIONS)
-    return {**parameters["extras"], **{name: parameters[name] for name in named}}
+    return spelt_out({**parameters["extras"], **{name: parameters[name] for name in named}})
+
+
+def spelt_out(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The same with a covariance in its three parts, so that each argument is one array."""
+    given = dict(arguments)
+    if (covariance := given.pop("met_covariance", None)) is not None:
+        if given.get("met_resolution") is not None:
+            raise InputError("give met_resolution or met_covariance, not both")
+        given.update(zip(_PARTS, covariance_parts(covariance), strict=True))
+    return given
 
 
 def momenta_read(signature: Signature) -> dict[str, Quantities]:
@@ -51,12 +64,7 @@ class Arguments:
         given = {name: value for name, value in given.items() if value is not None}
         per_jet = ("jets", "btag", *signature.jet_extras) if signature.jets else ()
         _check_names(given, ("lepton", "met", *per_jet, *signature.event_extras), signature)
-        self.constants: dict[str, float] = {}
-        for name in given.keys() & CONDITIONS:
-            if name not in signature.conditions:
-                del given[name]
-            elif isinstance(given[name], Real) or getattr(given[name], "shape", None) == ():
-                self.constants[name] = float(given.pop(name)) * self.scale
+        self.constants = _take_constants(given, signature, self.scale)
         self._wanted = momenta_read(signature)
         self._layouts = {k: as_layout(x, k, self._wanted.get(k)) for k, x in given.items()}
         self.xp = buffers.array_module(self._layouts["lepton"])
@@ -92,6 +100,9 @@ class Arguments:
                 status = self.xp.where(present, status, np.uint8(cause))
         for name in layouts.keys() & CONDITIONS:
             columns[name] = self._numbers(layouts[name], rows, name) * self.scale
+        if _PARTS[0] in layouts:
+            xx, xy, yy = (self._numbers(layouts[name], rows, name) for name in _PARTS)
+            columns |= covariance_rows(xx, xy, yy, self.scale)
         for name in signature.event_extras:
             columns[extra(name)] = self._numbers(layouts[name], rows, name)
         used = buffers.both(has_met, has_leptons)
@@ -139,11 +150,28 @@ class Arguments:
         return jets, counts
 
 
+def _take_constants(given: dict[str, Any], signature: Signature, scale: float) -> dict[str, float]:
+    """Remove the conditions that are one number for all events, and those that are not read."""
+    constants: dict[str, Any] = {}
+    for name in given.keys() & {*CONDITIONS, *_PARTS}:
+        if ("met_resolution" if name in _PARTS else name) not in signature.conditions:
+            del given[name]
+        elif isinstance(given[name], Real) or getattr(given[name], "shape", None) == ():
+            constants[name] = np.float64(given.pop(name)) * (1 if name in _PARTS else scale)
+        elif name == "top_mass":
+            raise InputError("top_mass is one number for all the events")
+    if parts := [constants.pop(name) for name in _PARTS if name in constants]:
+        if len(parts) < len(_PARTS):
+            raise InputError("met_covariance is three numbers, or three arrays")
+        constants |= covariance_rows(parts[0], parts[1], parts[2], scale)
+    return {name: float(value) for name, value in constants.items()}
+
+
 def _check_names(given: Mapping[str, Any], needed: tuple[str, ...], signature: Signature) -> None:
     for name in needed:
         if name not in given:
             hint = ", as in btag=jets.btagDeepFlavB > 0.3" if name == "btag" else ""
             raise InputError(f"this model needs the argument {name}{hint}")
-    for name in given.keys() - {*needed, *CONDITIONS, "event"}:
+    for name in given.keys() - {*needed, *CONDITIONS, *_PARTS, "event"}:
         known = ", ".join(signature.extras) or "none"
         raise InputError(f"unknown argument {name}; this model's extra inputs are: {known}")

@@ -10,7 +10,7 @@ from monster_hep.arrays import Array, Elementwise, Mask, namespace
 from monster_hep.errors import InputError
 from monster_hep.events.flat import Events, Status
 from monster_hep.model.info import JetCuts
-from monster_hep.model.signature import CONDITIONS, LEPTON_PREFIXES, Signature
+from monster_hep.model.signature import LEPTON_PREFIXES, Signature
 from monster_hep.physics.kinematics import MAX_PT, delta_phi
 
 MAX_JETS = 10
@@ -55,16 +55,18 @@ class Batch:
     def of(cls, events: Events, signature: Signature) -> "Batch":
         """Take what a model reads of some events."""
         xp, rows = events.xp, signature.event_rows
+        optional = ("is_muon", "met_resolution", *signature.condition_rows)
         for name in (rows - events.columns.keys()) | (signature.jet_rows - events.jets.keys()):
-            if not name.endswith(("is_muon", *CONDITIONS)):
+            if not name.endswith(optional):
                 raise InputError(f"the model needs {name}, which the layout does not give")
         event = xp.zeros((len(rows), len(events)), np.float32)
         for row, name in enumerate(rows):
-            if name in signature.conditions:
-                # An event that lacks a condition is answered without it.
-                event[row] = xp.fmax(events.columns.get(name, events.constants.get(name, 0)), 0)
-            elif name in events.columns and name != "met_resolution":
-                event[row] = events.columns[name]
+            if (values := events.columns.get(name, events.constants.get(name))) is None:
+                continue
+            if name != "met_resolution":
+                event[row] = values
+            elif name in signature.conditions:
+                event[row] = xp.fmax(values, 0)  # an event that lacks one is answered without it
         jets = xp.empty((len(signature.jet_rows), len(events.jets["pt"]) + 1), np.float32)
         for row, name in enumerate(signature.jet_rows):
             jets[row, :-1] = events.jets[name]
@@ -160,14 +162,13 @@ def _judge_jets(batch: Batch, jets: Mapping[str, Array], parent: Array, status: 
         status[parent[bad]] = verdict[bad]
 
 
-def _clip_conditions(batch: Batch) -> Array | None:
-    """Bring conditions into the trained range, and return the MET variance that this hides."""
-    unseen = None
-    for name, (low, high) in batch.signature.conditions.items():
-        if (row := batch.row(name)).any():
-            if name == "met_resolution" and (row > high).any():
-                unseen = (row * row - high * high).clip(0)
-            row[...] = row.clip(low, high) * (row > 0)
+def _clip_resolution(batch: Batch) -> Array | None:
+    """Bring the MET resolution into the trained range, and return the variance that this hides."""
+    if not (row := batch.row("met_resolution")).any():
+        return None
+    low, high = batch.signature.conditions["met_resolution"]
+    unseen: Array | None = (row * row - high * high).clip(0) if (row > high).any() else None
+    row[...] = row.clip(low, high) * (row > 0)
     return unseen
 
 
@@ -207,4 +208,4 @@ def clean(batch: Batch, cuts: JetCuts) -> Cleaned:
     starts = xp.cumsum(counts, 0) - counts
     counts[counts > MAX_JETS] = MAX_JETS
     kept = xp.concat((kept, empty_jet))
-    return Cleaned(batch, status, kept, starts, counts, _clip_conditions(batch))
+    return Cleaned(batch, status, kept, starts, counts, _clip_resolution(batch))

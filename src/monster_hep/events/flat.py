@@ -12,6 +12,7 @@ from monster_hep.arrays import Array, Mask, Positions, namespace
 from monster_hep.events import buffers
 from monster_hep.model.signature import Signature
 from monster_hep.physics.kinematics import Momentum
+from monster_hep.physics.truth import is_on_shell
 
 
 class Status(IntEnum):
@@ -39,7 +40,8 @@ class Events:
         counts: Jets per event.
         constants: Conditions that are the same for all.
         numbers: Event numbers, as int64.
-        truth: ``VECTOR_pt`` and so on, NaN where unknown; ``ROLE_index``, -1 for no jet.
+        truth: ``VECTOR_pt`` and so on, NaN where unknown; ``ROLE_index``, -1 for no jet;
+            the true ``top_mass``; and ``decay``, as ``GeneratorRecord`` gives it.
         weight: Event weights.
     """
 
@@ -73,6 +75,13 @@ class Events:
         unknown = np.full(len(self), np.nan)
         rows = signature.vector_rows.items()
         return {row: self.truth.get(f"{vector}_{part}", unknown) for row, (vector, part) in rows}
+
+    def true_flag(self, name: str) -> Array | None:
+        """Whether a statement is true of each event, if that is known."""
+        if name != "on_shell" or "neutrino_pt" not in self.truth:
+            return self.truth.get(name)
+        pair = Momentum.of(self.columns, "lepton_"), Momentum.of(self.truth, "neutrino_")
+        return is_on_shell(*pair) & (self.truth.get("decay", 0) == 0)
 
     def has_truth(self, signature: Signature) -> Mask:
         """Which events have the truth of all of a signature's vectors."""

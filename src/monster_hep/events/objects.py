@@ -8,10 +8,10 @@ import numpy as np
 
 from monster_hep.arrays import Array
 from monster_hep.errors import InputError
-from monster_hep.events.arguments import Arguments, common_length
+from monster_hep.events.arguments import Arguments, common_length, spelt_out
 from monster_hep.events.flat import Events
 from monster_hep.events.vectors import as_layout, four_vectors
-from monster_hep.model.signature import Signature
+from monster_hep.model.signature import CONDITIONS, Signature
 from monster_hep.physics.kinematics import Momentum
 
 
@@ -31,6 +31,8 @@ class Objects:
             model with several vectors, a record with a field for each, and for each jet index.
         leptonic_b: Index into ``jets`` of the leptonic top's b jet, or None where unknown.
         weight: Event weights.
+        met_covariance: In place of ``met_resolution``, as for the reconstructor.
+        top_mass: The top mass to assume.
     """
 
     lepton: ak.Array
@@ -43,6 +45,8 @@ class Objects:
     truth: ak.Array | None = None
     leptonic_b: ak.Array | None = None
     weight: Any = None
+    met_covariance: Any = None
+    top_mass: float | None = None
 
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments of ``reco(...)`` and ``reco.posterior(...)``."""
@@ -52,7 +56,7 @@ class Objects:
             "met": self.met,
             "btag": self.btag,
             "event": self.event,
-            "met_resolution": self.met_resolution,
+            **{name: getattr(self, name) for name in CONDITIONS},
             **self.extras,
         }
 
@@ -64,7 +68,7 @@ class Objects:
         given["leptonic_b"] = self.leptonic_b
         common_length({k: as_layout(x, k) for k, x in given.items() if x is not None})
         used = replace(self, extras={k: x for k, x in self.extras.items() if k in signature.extras})
-        events = Arguments(used.arguments(), signature).read(slice(0, len(self.lepton)))
+        events = Arguments(spelt_out(used.arguments()), signature).read(slice(0, len(self.lepton)))
         return replace(
             events,
             truth=self._flat_truth(signature),
@@ -76,7 +80,7 @@ class Objects:
         if self.truth is not None:
             for name, vector in vectors_of(self.truth, signature, "truth").items():
                 truth |= {f"{name}_{part}": x for part, x in vector._asdict().items()}
-            for name in set(signature.named("jet")) & set(self.truth.fields):
+            for name in {*signature.named("jet"), "decay"} & set(self.truth.fields):
                 truth[name] = filled(self.truth[name], -1)
         return truth
 

@@ -30,7 +30,8 @@ class PaddedEvents(Generic[A]):
         event: ``signature.event_rows``, (rows, N).
         slots: ``signature.jet_rows`` of the jets by falling pT, (rows, 10, N).
         truth: ``signature.vector_rows``, (rows, N); NaN where unknown.
-        label: The slot of each role's jet, ``NO_JET`` or ``UNLABELLED``, (roles, N).
+        label: The slot of each role's jet, ``NO_JET`` or ``UNLABELLED``; then whether each flag
+            is true, (roles + flags, N).
         weight: (N,).
         index: Each slot's index among the jets as passed, or -1, (10, N).
     """
@@ -55,7 +56,7 @@ class PaddedEvents(Generic[A]):
 
     @property
     def met(self) -> Any:
-        """pt, phi, the resolution or 0, and any extras, (N, 3 + extras)."""
+        """pt, phi, the resolution or 0, any extras, then any other conditions, (N, rows)."""
         return self.event[len(self.signature.lepton_rows) :].T
 
     @property
@@ -129,4 +130,6 @@ def pad(events: Events, signature: Signature, cuts: JetCuts) -> PaddedEvents[Arr
         signature, np.where(valid, event, 0), slots, np.array(truth, "f4"), index, weight, index
     )
     labels = [np.full(count, UNLABELLED) if jet is None else padded.slot_of(jet) for jet in roles]
-    return replace(padded, label=np.array(labels))
+    for flag in map(events.true_flag, signature.flags):
+        labels.append(np.full(count, UNLABELLED) if flag is None else flag)
+    return replace(padded, label=np.array(labels, np.int64))

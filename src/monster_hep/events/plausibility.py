@@ -8,7 +8,6 @@ import numpy as np
 from monster_hep.arrays import Array, Positions
 from monster_hep.errors import InputError
 from monster_hep.events.flat import Events
-from monster_hep.model.signature import Signature
 from monster_hep.physics.kinematics import MAX_PT
 
 FEWEST_WITNESSES = 3
@@ -49,7 +48,7 @@ def refuse_implausible(evidence: Evidence, units: str, fix: str = "pass units='{
     if wrong.keys() == {"met_resolution"}:
         raise InputError(
             f"met_resolution is too {wrong['met_resolution']} in most events: give a component's "
-            f"standard deviation in {units}, and not a variance such as covXX"
+            f"standard deviation in {units}, or give variances as met_covariance"
         )
     if wrong:
         wrong.pop("met_resolution", None)
@@ -75,13 +74,3 @@ def check_sample(events: Events, units: str) -> None:
         if "met_resolution" in columns:
             sizes["met_resolution"] = columns["met_resolution"]
         refuse_implausible(weigh(sizes), units)
-
-
-def check_constants(constants: Mapping[str, float], signature: Signature) -> None:
-    """Refuse a condition that was given for all events and that the model was not trained for."""
-    for name, (low, high) in signature.conditions.items():
-        if not low <= constants.get(name, low) <= high:
-            raise InputError(
-                f"{name} is {constants[name]:g} GeV, outside the {low:g} to {high:g} GeV that the "
-                "model was trained for: give a value in that range, or leave it out"
-            )

@@ -9,8 +9,9 @@ import numpy as np
 from monster_hep.arrays import Array, namespace
 from monster_hep.errors import InputError
 from monster_hep.events.cleaning import Batch, Cleaned, clean
+from monster_hep.events.conditions import check_constants
 from monster_hep.events.flat import Events, EventSource, Status
-from monster_hep.events.plausibility import check_constants, check_sample
+from monster_hep.events.plausibility import check_sample
 from monster_hep.inference.runtimes import Runtime
 from monster_hep.model.info import ModelInfo
 

@@ -104,6 +104,8 @@ class NeutrinoReconstructor:
         *,
         btag: Any,
         met_resolution: Any = None,
+        met_covariance: Any = None,
+        top_mass: float | None = None,
         event: Any = None,
         units: str = "GeV",
         **extras: Any,
@@ -117,6 +119,9 @@ class NeutrinoReconstructor:
             btag: True or false for each jet.
             met_resolution: Per component, in the range that the model was trained for: a number,
                 or one per event.
+            met_covariance: In its place: (xx, xy, yy), as numbers or arrays, or a record with
+                ``covXX``, ``covXY`` and ``covYY``, such as NanoAOD's ``events.MET``.
+            top_mass: The top mass to assume. Left out, the default model assumes none.
             event: Event numbers. They key random draws and choose a model's fold.
             units: "GeV" or "MeV", of every momentum in and out.
             **extras: The further inputs that a model was trained with.
@@ -124,7 +129,8 @@ class NeutrinoReconstructor:
         Returns:
             Four-vectors (pt, eta, phi, mass) that add to ``lepton``. The default model adds
             ``dp68``, the radius that holds the true momentum with 68% probability; ``b_index``,
-            the likeliest leptonic b among ``jets``; and its probability ``b_prob``.
+            the likeliest leptonic b among ``jets``, with its probability ``b_prob``; and
+            ``on_shell_prob``, the probability of one neutrino from an on-shell W.
         """
         return method.call(self, gathered(locals()), units)
 
@@ -136,6 +142,8 @@ class NeutrinoReconstructor:
         *,
         btag: Any,
         met_resolution: Any = None,
+        met_covariance: Any = None,
+        top_mass: float | None = None,
         event: Any = None,
         units: str = "GeV",
         **extras: Any,
@@ -151,6 +159,8 @@ class NeutrinoReconstructor:
         *,
         btag: Any,
         met_resolution: Any = None,
+        met_covariance: Any = None,
+        top_mass: float | None = None,
         event: Any = None,
         units: str = "GeV",
         **extras: Any,

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from monster_hep.events.arguments import Arguments, gathered
+from monster_hep.events.conditions import check_constants
 from monster_hep.events.padding import PaddedEvents, pad
-from monster_hep.events.plausibility import check_constants, check_sample
+from monster_hep.events.plausibility import check_sample
 from monster_hep.model.file import load
 
 
@@ -22,6 +23,8 @@ def pad_events(
     *,
     btag: Any,
     met_resolution: Any = None,
+    met_covariance: Any = None,
+    top_mass: float | None = None,
     event: Any = None,
     units: str = "GeV",
     model: str | os.PathLike[str] = "default",

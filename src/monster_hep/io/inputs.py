@@ -4,7 +4,7 @@ import glob
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -19,6 +19,7 @@ class InputFile:
     path: str
     tree: str | None = None
     dataset: str | None = None
+    metadata: Mapping[str, float] = field(default_factory=dict, compare=False)
 
     def __fspath__(self) -> str:
         return self.path
@@ -84,12 +85,14 @@ def _fileset(fileset: Any) -> Iterator[InputFile]:
         for dataset, entry in fileset.items():
             spec = entry if isinstance(entry, Mapping) else {"files": entry}
             files = [spec["files"]] if isinstance(spec["files"], str) else spec["files"]
+            metadata = (spec.get("metadata") or {}).items()
+            numbers = {key: x for key, x in metadata if isinstance(x, int | float)}
             for name in files:
                 tree = files[name] if isinstance(files, Mapping) else None
                 if isinstance(tree, Mapping):
                     tree = tree["object_path"]
                 for path in _expand(os.fspath(name)):
-                    yield InputFile(path, tree or spec.get("treename"), dataset)
+                    yield InputFile(path, tree or spec.get("treename"), dataset, numbers)
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError(
             'a fileset is {"dataset": [path, ...]} or {"dataset": {"files": {path: tree, ...}}}'

@@ -135,7 +135,7 @@ _TABLES: Mapping[str, tuple[tuple[str, ...], str]] = {
     "lepton": (_LEPTON, "cuts min_pt max_eta is_muon"),
     "jets": ((_MOMENTUM, "mass|energy"), "cuts btag leptonic_b prefix taggers"),
     "met": (("pt phi|px py",), "names"),
-    "truth": ((_MOMENTUM,), "names"),
-    "particles": (("pt eta phi pdg_id status mother", "flags|"), ""),
+    "truth": ((_MOMENTUM, "decay|", "top_mass|"), "names"),
+    "particles": (("pt eta phi pdg_id status mother", "flags|", "mass|", "number|"), ""),
     "targets": ((f"{_MOMENTUM}|", "mass|energy|"), "jet"),
 }

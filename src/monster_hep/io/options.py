@@ -1,14 +1,30 @@
 """What to read from a file, shared by every command."""
 
 import os
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field, InstanceOf, NonNegativeInt
+from pydantic import BeforeValidator, Field, InstanceOf, NonNegativeInt, PositiveFloat
 
+from monster_hep.errors import InputError
 from monster_hep.io.layout import Layout
 from monster_hep.options import checked
 
-NumberOrBranch = Annotated[float | str | None, Field(union_mode="left_to_right")]
+NumberOrBranch = Annotated[float | str, Field(union_mode="left_to_right")]
+Names = Annotated[
+    tuple[str, ...], BeforeValidator(lambda x: (x,) if isinstance(x, str) else x or ())
+]
+
+
+def _three_parts(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    names = [name.strip() for name in given.split(",")]
+    return names if len(names) > 1 else [f"{given}_cov{part}" for part in ("XX", "XY", "YY")]
+
+
+Covariance = Annotated[
+    tuple[NumberOrBranch, NumberOrBranch, NumberOrBranch] | None, BeforeValidator(_three_parts)
+]
 
 
 @checked
@@ -23,9 +39,12 @@ class ReadOptions:
             or a cut such as ``"BTag & 2"``. The jets' prefix (``Jet_``) may be left out.
         met: The MET collection, such as ``"PuppiMET"``.
         met_resolution: GeV per MET component, or a branch that holds it in the file's units.
+        met_covariance: In its place: ``"XX,XY,YY"``, each a number of GeV^2 or a branch in the
+            file's units, or a collection such as ``"MET"`` that has ``covXX`` and so on.
+        top_mass: The top mass to assume, in GeV; in training, the one that was simulated.
         truth: The true neutrino's collection, such as ``"GenNu"``; ``"auto"`` for the layout's
             own truth; None to read none.
-        weight: The branch of event weights.
+        weight: A branch of event weights, or a number in a fileset's metadata. Several multiply.
         extras: Further per-jet or per-event branches, for a model that takes them.
         min_jets: Select events with this many jets of pT > 25 GeV and abs(eta) < 2.5, at least
             0.4 from the lepton.
@@ -41,9 +60,20 @@ class ReadOptions:
     tree: str | None = None
     btag: str | None = None
     met: str | None = None
-    met_resolution: NumberOrBranch = None
+    met_resolution: NumberOrBranch | None = None
+    met_covariance: Covariance = None
+    top_mass: PositiveFloat | None = None
     truth: str | None = None
-    weight: str | None = None
-    extras: tuple[str, ...] = ()
+    weight: Names = ()
+    extras: Names = ()
     min_jets: NonNegativeInt = 0
     min_btags: NonNegativeInt = 0
+
+    def __post_init__(self) -> None:
+        if self.met_resolution is not None and self.met_covariance is not None:
+            raise InputError("give met_resolution or met_covariance, not both")
+        if "cov" in str(self.met_resolution).lower():
+            raise InputError(
+                f"{self.met_resolution} is a variance, and met_resolution its root: give "
+                "met_covariance instead, as in --met-covariance MET"
+            )

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from monster_hep.errors import InputError
 from monster_hep.io.cuts import Cut
@@ -23,8 +24,8 @@ class Plan:
     tables: Mapping[str, Table]
     units: float
     cuts: tuple[Cut, ...]
-    conditions: Mapping[str, float | str]
-    weight: str | None
+    conditions: Mapping[str, Any]
+    weights: tuple[str, ...]
     extras: Mapping[str, str]
     leptons: int
     min_jets: int
@@ -36,16 +37,13 @@ class Plan:
         """The branches to read."""
         names = [name for table in self.tables.values() for name in table.needs()]
         names += [cut.branch for cut in self.cuts]
-        names += [
-            name for name in (*self.conditions.values(), self.weight) if isinstance(name, str)
-        ]
+        given = (self.conditions.get("met_resolution"), *self.conditions.get("met_covariance", ()))
+        names += [name for name in (*given, *self.weights) if isinstance(name, str)]
         return list(dict.fromkeys([*names, *self.extras.values()]))
 
     def without_labels(self) -> "Plan":
-        """The same, for a reader that needs no true jets."""
-        return replace(
-            self, tables={k: x for k, x in self.tables.items() if k != "label"}, labels=False
-        )
+        """The same, for a reader that needs no truth but the vectors."""
+        return replace(self, tables=without_labels(self.tables), labels=False)
 
     def describe(self) -> str:
         """The choices that change the physics, in one line."""
@@ -104,7 +102,7 @@ def make_plan(
         units=layout.units,
         cuts=tuple(cut for cut in layout.cuts if cut.branch not in absent),
         conditions={k: x for k in CONDITIONS if (x := getattr(options, k)) is not None},
-        weight=options.weight,
+        weights=options.weight,
         extras={name: _jet_branch(jets, name, available) for name in options.extras},
         leptons=signature.leptons if signature else 1,
         min_jets=options.min_jets,
@@ -124,14 +122,14 @@ def truth_tables(layout: Layout, name: str, available: Collection[str]) -> dict[
     else:
         found = [_named(layout, "truth", name)]
     jets = layout.tables["jets"]
-    for table in found:
+    absent = {name for name in layout.optional if name not in available}
+    for table in (_without(table, absent) for table in found):
         if _present(table, available):
             if jets.leptonic_b is None or jets.leptonic_b.branch not in available:
                 return {"truth": table}
             label = Table(branches=jets.branches, leptonic_b=jets.leptonic_b)
             return {"truth": table, "label": label}
     if name == "auto" and "particles" in layout.tables:
-        absent = {name for name in layout.optional if name not in available}
         particles = _without(layout.tables["particles"], absent)
         if _present(particles, available):
             return {"particles": particles}
@@ -145,6 +143,15 @@ def truth_tables(layout: Layout, name: str, available: Collection[str]) -> dict[
         f"no truth in {', '.join(wanted)}: try --truth auto; the nearest branches are "
         f"{nearest(wanted[0], available)}"
     )
+
+
+def without_labels(tables: Mapping[str, Table]) -> dict[str, Table]:
+    """The tables, less what only training and evaluation read of the truth."""
+    kept = {key: table for key, table in tables.items() if key != "label"}
+    for key in kept.keys() & {"truth", "particles"}:
+        labels = ("decay", "top_mass", "mass")
+        kept[key] = _without(kept[key], [kept[key].branches.get(role, "") for role in labels])
+    return kept
 
 
 def _target_tables(
@@ -165,7 +172,8 @@ def _target_tables(
 def choices(layout: Layout, key: str, available: Collection[str]) -> list[str]:
     """The layout's names for ``met`` or ``truth`` that the file has."""
     names = layout.tables.get(key, Table()).names
-    return [name for name in names if _present(_named(layout, key, name), available)]
+    tables = {name: _without(_named(layout, key, name), layout.optional) for name in names}
+    return [name for name, table in tables.items() if _present(table, available)]
 
 
 def taggers(jets: Table, available: Collection[str]) -> list[str]:

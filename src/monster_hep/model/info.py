@@ -38,6 +38,8 @@ class ModelInfo:
         cuts: Its jet cuts.
         folds: How many networks there are.
         folds_by: What chooses among them: the event's number, or else its lepton's direction.
+        tied_top_mass: The top mass that it pulls events toward even when it is told none: a
+            number, "unknown" if its training events did not say, or None if there is no pull.
         trusts_event_numbers: Whether they alone key its draws, as in format 1.
         provenance: The training data, recipe, validation figures and library versions.
     """
@@ -50,6 +52,7 @@ class ModelInfo:
     cuts: JetCuts = field(default_factory=JetCuts)
     folds: Folds = 1
     folds_by: Literal["event", "lepton"] = "event"
+    tied_top_mass: float | Literal["unknown"] | None = "unknown"
     trusts_event_numbers: bool = False
     provenance: dict[str, Any] = field(default_factory=dict)
 

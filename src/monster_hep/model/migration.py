@@ -23,7 +23,8 @@ def from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     }
     return {
         **_FORMAT_1[stored["architecture"]],
-        **{name: stored[name] for name in ("architecture", "shape", "folds", "provenance")},
+        **{name: stored[name] for name in ("shape", "folds", "provenance")},
+        "architecture": "paper" if is_paper else "ttbar",
         "signature": signature,
         "trusts_event_numbers": True,
         "cuts": {name: stored[name] for name in ("jet_min_pt", "jet_max_eta")},

@@ -11,11 +11,20 @@ from monster_hep.options import checked
 DIRECTION = ("pt", "eta", "phi")
 VECTOR = (*DIRECTION, "mass")
 LEPTON_PREFIXES = ("lepton_", "lepton2_")
-CONDITIONS = ("met_resolution",)
-"""What a caller may say about an event, in GeV. To a network, 0 means that it was left out."""
+CONDITIONS = {
+    "met_resolution": (),
+    "met_covariance": ("met_stretch_x", "met_stretch_xy"),
+    "top_mass": ("top_mass",),
+}
+"""What a caller may say about an event, and the rows that each adds; 0 means "not given".
+
+A covariance sets ``met_resolution`` to sqrt((xx + yy) / 2), and its own rows to (xx - yy) and
+2 xy, each over xx + yy.
+"""
 
 Kind = Literal["vector", "massive_vector", "radius", "momentum", "jet", "probability", "flag"]
 """A radius holds the first vector with 68% probability. A jet is named ``ROLE_index``."""
+Condition = Annotated[str, Field(pattern=f"^({'|'.join(CONDITIONS)})$")]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
 Extras = Annotated[tuple[str, ...], Field(max_length=64)]
 
@@ -47,7 +56,7 @@ class Signature:
     flavour: bool = False
     charge: bool = False
     jets: bool = True
-    conditions: dict[str, tuple[float, float]] = field(default_factory=dict)
+    conditions: dict[Condition, tuple[float, float]] = field(default_factory=dict)
     jet_extras: Extras = ()
     event_extras: Extras = ()
 
@@ -68,10 +77,15 @@ class Signature:
         return tuple(prefix + name for prefix in self.lepton_prefixes for name in fields)
 
     @cached_property
+    def condition_rows(self) -> tuple[str, ...]:
+        """The last rows of the event input, which a caller may leave out."""
+        return tuple(row for name in self.conditions for row in CONDITIONS[name])
+
+    @cached_property
     def event_rows(self) -> tuple[str, ...]:
         """The rows of a network's event input."""
         met = ("met_pt", "met_phi", "met_resolution")
-        return (*self.lepton_rows, *met, *map(extra, self.event_extras))
+        return (*self.lepton_rows, *met, *map(extra, self.event_extras), *self.condition_rows)
 
     @cached_property
     def jet_rows(self) -> tuple[str, ...]:
@@ -92,6 +106,12 @@ class Signature:
     def roles(self) -> tuple[str, ...]:
         """The jets that it names."""
         return tuple(name.removesuffix("_index") for name in self.named("jet"))
+
+    @cached_property
+    def flags(self) -> tuple[str, ...]:
+        """The statements about an event whose probability it gives, as ``FLAG_prob``."""
+        names = (name.removesuffix("_prob") for name in self.named("probability"))
+        return tuple(name for name in names if name not in self.roles)
 
     @cached_property
     def vector_rows(self) -> dict[str, tuple[str, str]]:

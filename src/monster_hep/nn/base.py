@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from monster_hep.events.padding import NO_JET, PaddedEvents
 from monster_hep.model.architectures import Architecture
+from monster_hep.model.info import JetCuts
 from monster_hep.model.recipe import Recipe
 from monster_hep.model.signature import Signature, extra
 from monster_hep.nn.coordinates import Coordinates
@@ -82,6 +83,7 @@ class Network(Trainable):
 
     def __init__(self, shape: Architecture, signature: Signature) -> None:
         super().__init__()
+        self.cuts = JetCuts()
         self.signature = signature
         self.mixture_rows = Mixture.parameters(self.COORDINATES.DIMENSIONS) * shape.components
 
@@ -129,6 +131,11 @@ class Network(Trainable):
             total = total - (right + 1e-6).log() * (label >= NO_JET)
         return total
 
+    def flag_loss(self, flag: str, logit: Tensor, examples: Examples) -> Tensor:
+        """The cross entropy of a flag, where it is labelled."""
+        label = examples.label[self.SIGNATURE.flags.index(flag) - len(self.SIGNATURE.flags)]
+        return nn.functional.softplus(torch.where(label > 0, -logit, logit)) * (label >= 0)
+
     def answers(self, event: Tensor, jets: Tensor, wanted: tuple[str, ...]) -> list[Tensor]:
         """Return one (rows, N) tensor for each wanted estimator, or for "posterior".
 
@@ -158,6 +165,7 @@ class Network(Trainable):
         self, lepton: Tensor, jets: Tensor, met: Tensor, mask: Tensor, estimator: str | None = None
     ) -> Tensor:
         """Return the answer (N, rows) for the tensors of ``pad_events``."""
-        event = torch.cat((lepton, met), 1).T
+        event, rows = torch.cat((lepton, met), 1).T, len(self.signature.event_rows)
+        event = nn.functional.pad(event, (0, 0, 0, rows - len(event)))  # conditions are optional
         slots = torch.where(mask.unsqueeze(-1), jets, 0).permute(2, 1, 0)
         return self.answers(event, slots, (estimator or self.ESTIMATORS[0],))[0].T

@@ -32,7 +32,9 @@ def new_network(info: ModelInfo, seed: int = 0) -> Network:
     cls = network_class(info)
     with torch.random.fork_rng(devices=[]), torch.device("cpu"):
         torch.default_generator.manual_seed(seed)
-        return cls(cls.SHAPE(**info.shape), info.signature).float()
+        network = cls(cls.SHAPE(**info.shape), info.signature).float()
+    network.cuts = info.cuts
+    return network
 
 
 def as_state(weights: Mapping[str, Array]) -> dict[str, Tensor]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -98,12 +98,14 @@ class Shell(Coordinates):
 
     def __init__(self, *context: Tensor) -> None:
         super().__init__(*context)
-        self.pt, self.eta, self.phi, self.sign_y, self.sign_z, self.centre = context
+        self.pt, self.eta, self.phi, self.sign_y, self.sign_z, self.centre, *units = context
+        self.py_unit: Tensor | float = units[0] if units else self.PY_UNIT
+        self.pz_unit: Tensor | float = units[1] if units else self.PZ_UNIT
 
-    def one_sided(self) -> "Shell":
+    def one_sided(self) -> Self:
         """Return an invertible copy, in which symmetric events are not mirrored."""
         y, z = (sign + 1 - sign.abs() for sign in (self.sign_y, self.sign_z))
-        return Shell(self.pt, self.eta, self.phi, y, z, self.centre)
+        return type(self)(self.pt, self.eta, self.phi, y, z, *self.context[5:])
 
     def _w_mass(self, u: Tensor) -> Tensor:
         return W_MASS * (self.WIDTH * u.clamp(-self._MAX_U, self._MAX_U).sinh()).exp()
@@ -117,11 +119,13 @@ class Shell(Coordinates):
     def momentum(self, w_mass: Tensor | float, y1: Tensor, y2: Tensor) -> Tensor:
         """Return (pt, eta, phi) from the W mass and the last two coordinates."""
         k = (0.5 * w_mass * w_mass) / self.pt
-        py = (y1 * self.PY_UNIT + self.centre).clamp(-self._MAX_P, self._MAX_P) * self.sign_y
-        pz = (y2 * self.PZ_UNIT).clamp(-self._MAX_P, self._MAX_P) * self.sign_z
-        across = py * py
-        px = 0.5 * ((across + pz * pz) / k - k)
-        pt = (px * px + across + 1e-12).sqrt()
+        py = (y1 * self.py_unit + self.centre).clamp(-self._MAX_P, self._MAX_P) * self.sign_y
+        pz = (y2 * self.pz_unit).clamp(-self._MAX_P, self._MAX_P) * self.sign_z
+        return self.to_laboratory(0.5 * ((py * py + pz * pz) / k - k), py, pz)
+
+    def to_laboratory(self, px: Tensor, py: Tensor, pz: Tensor) -> Tensor:
+        """Return (pt, eta, phi) from a momentum in the lepton's frame, no longer mirrored."""
+        pt = (px * px + py * py + 1e-12).sqrt()
         phi = torch.atan2(py, px) + self.phi
         phi = phi - (phi * (0.5 / torch.pi)).round() * (2 * torch.pi)
         return torch.stack((pt, (pz / pt).asinh() + self.eta, phi))
@@ -131,8 +135,8 @@ class Shell(Coordinates):
         mass2 = 4 * self.pt * pt * ((deta / 2).sinh().square() + (dphi / 2).sin().square())
         u = self._u(0.5 * (mass2 / W_MASS**2 + 1e-12).log())
         py, pz = pt * dphi.sin() * self.sign_y, pt * deta.sinh() * self.sign_z
-        y = torch.stack((u, (py - self.centre) / self.PY_UNIT, pz / self.PZ_UNIT))
-        return y, -(2 * self.WIDTH * self.PY_UNIT * self.PZ_UNIT * u.cosh()).log()
+        y = torch.stack((u, (py - self.centre) / self.py_unit, pz / self.pz_unit))
+        return y, -(2 * self.WIDTH * self.py_unit * self.pz_unit * u.cosh()).log()
 
     def axis(self, quantity: str) -> Axis:
         def to_u(mass: Tensor) -> tuple[Tensor, Tensor]:
@@ -141,3 +145,11 @@ class Shell(Coordinates):
             return u, 1 / (self.WIDTH * mass * u.cosh())
 
         return Axis(0, to_u, self._w_mass)
+
+
+class WideShell(Shell):
+    """The same up to the collider's energy. The context ends in each event's units of py and pz."""
+
+    ROWS = 8
+    _MAX_U = 6.0
+    _MAX_P = 14000.0

@@ -25,6 +25,7 @@ from monster_hep.analysis.nanoevents import Branches
 from monster_hep.analysis.selection import select
 from monster_hep.arrays import Array, Mask
 from monster_hep.errors import InputError
+from monster_hep.events.arguments import spelt_out
 from monster_hep.events.buffers import column_of
 from monster_hep.events.flat import Events
 from monster_hep.events.objects import Objects
@@ -96,7 +97,7 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
         if objects is None:
             objects = (branches := Branches(events)).objects(self._plan(branches))
         for method in with_baseline(self.reco).values():
-            arguments = objects.arguments()
+            arguments = spelt_out(objects.arguments())
             if not method.signature.jets:
                 arguments = {name: arguments[name] for name in ("lepton", "met")}
             events[method.signature.collection] = call(method, arguments, "GeV")
@@ -159,7 +160,7 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
     def _plan(self, branches: Branches) -> Plan:
         read, signature = self._read, self.reco.signature
         if "weight" not in self._given and "genWeight" in branches.paths:
-            read = replace(read, weight="genWeight")
+            read = replace(read, weight=("genWeight",))
         if "truth" not in self._given:
             with suppress(InputError):  # collision data has none
                 return branches.plan(replace(read, truth="auto"), signature).without_labels()

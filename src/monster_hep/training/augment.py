@@ -8,11 +8,12 @@ from torch import Tensor
 from monster_hep.events.cleaning import passes_jet_cuts
 from monster_hep.events.padding import NO_JET
 from monster_hep.model.info import JetCuts
-from monster_hep.model.signature import VECTOR
+from monster_hep.model.recipe import Recipe
+from monster_hep.model.signature import CONDITIONS, VECTOR
 from monster_hep.nn.base import Examples
+from monster_hep.training.top_mass import Telling
 
-_TOLD_RESOLUTIONS = (12.0, 50.0)
-"""For a network that states no range of its own."""
+_USUAL_RESOLUTIONS = (12.0, 50.0)
 _UNTOLD_RESOLUTIONS = (19.0, 33.0)
 """Those of ordinary LHC detectors, in GeV."""
 
@@ -33,6 +34,10 @@ def _met_residual(examples: Examples) -> Tensor:
     return _transverse(event["met_pt"], event["met_phi"]) - _invisible(examples)
 
 
+def _activity(examples: Examples) -> Tensor:
+    return examples.named_slots()["pt"].sum(0) + examples.named_event()["lepton_pt"]
+
+
 def met_resolution(examples: Examples) -> float:
     """Return the RMS, per component, of MET minus the true neutrino."""
     return float(_met_residual(examples).square().mean().sqrt())
@@ -42,25 +47,42 @@ class Augmenter:
     """Varies the detector of each event.
 
     Args:
-        resolution: The sample's own MET resolution, for events that do not state theirs.
-        harden: Whether to vary more than the MET resolution that the network is told.
+        sample: The training events. Their ``top_mass`` row holds the true one.
+        recipe: Says what to vary.
         cuts: The model's jet cuts.
         generator: The source of randomness, on the events' device.
     """
 
     def __init__(
-        self, resolution: float, harden: bool, cuts: JetCuts, generator: torch.Generator
+        self, sample: Examples, recipe: Recipe, cuts: JetCuts, generator: torch.Generator
     ) -> None:
-        self.resolution, self.harden = resolution, harden
-        self.cuts, self.generator = cuts, generator
+        self.recipe, self.cuts, self.generator = recipe, cuts, generator
+        self.resolution, self.conditions = met_resolution(sample), sample.signature.conditions
+        if "met_covariance" in self.conditions:
+            self.activity = _activity(sample).median()
+            self.stated_each = bool(sample.named_event()["met_resolution"].diff().any())
+        if "top_mass" in self.conditions:
+            self.telling = Telling.of(sample.named_event()["top_mass"], self.conditions["top_mass"])
+
+    def as_told(self, examples: Examples) -> Examples:
+        """Return copies of the events, some of which are not told their top mass."""
+        examples = examples.map(Tensor.clone)
+        if "top_mass" in self.conditions:
+            mass = examples.named_event()["top_mass"]
+            mass.copy_(self.telling(mass, self._uniform(mass), self._uniform(mass)))
+        return examples
 
     def __call__(self, examples: Examples) -> Examples:
         """Return varied copies of the events."""
-        examples = examples.map(Tensor.clone)
-        event, residual = examples.named_event(), _met_residual(examples)
-        ends = examples.signature.conditions.get("met_resolution", _TOLD_RESOLUTIONS)
-        residual = self._vary_resolution(residual, event["met_resolution"], ends)
-        if self.harden:
+        examples = self.as_told(examples)
+        event = examples.named_event()
+        if not (self.recipe.vary_met or self.recipe.harden):
+            return examples
+        vary = (
+            self._vary_covariance if "met_covariance" in self.conditions else self._vary_resolution
+        )
+        residual = vary(_met_residual(examples), examples)
+        if self.recipe.harden:
             residual = residual + self._vary_jets(examples)
         met_x, met_y = _invisible(examples) + residual
         event["met_pt"].copy_(met_x.hypot(met_y))
@@ -73,24 +95,59 @@ class Augmenter:
     def _normal(self, like: Tensor) -> Tensor:
         return like.new_empty(like.shape).normal_(generator=self.generator)
 
-    def _vary_resolution(
-        self, residual: Tensor, stated: Tensor, ends: tuple[float, float]
-    ) -> Tensor:
-        """Return another residual, and put what the network is told of it in ``stated``."""
+    def _log_uniform(self, like: Tensor, ends: tuple[float, float]) -> Tensor:
+        return self._uniform(like, math.log(ends[0]) - 0.05, math.log(ends[1]) + 0.05).exp()
+
+    def _resized(self, residual: Tensor, own: Tensor, target: Tensor) -> Tensor:
+        smearing = (target * target - own * own).relu().sqrt()
+        return residual * (target / own).clamp(max=1) + smearing * self._normal(residual)
+
+    def _vary_resolution(self, residual: Tensor, examples: Examples) -> Tensor:
+        """Return another residual, and tell the events its resolution, or withhold it."""
+        stated = examples.named_event()["met_resolution"]
         own = torch.where(stated > 0, stated, self.resolution)
         told = self._uniform(own) < 0.7
-        low, high = (math.log(end) for end in ends)
-        anywhere = self._uniform(own, low - 0.05, high + 0.05).exp()
+        anywhere = self._log_uniform(own, _USUAL_RESOLUTIONS)
         target = torch.where(told & (self._uniform(own) < 0.65), anywhere, own)
-        if self.harden:
+        if self.recipe.harden:
             target = torch.where(told, target, self._uniform(own, *_UNTOLD_RESOLUTIONS))
-        smearing = (target * target - own * own).relu().sqrt()
         stated.copy_(target * told)
-        return residual * (target / own).clamp(max=1) + smearing * self._normal(residual)
+        return self._resized(residual, own, target)
+
+    def _vary_covariance(self, residual: Tensor, examples: Examples) -> Tensor:
+        """The same over a wider range, with the residual stretched along some direction."""
+        event = examples.named_event()
+        stated, x, xy = (event[row] for row in ("met_resolution", *CONDITIONS["met_covariance"]))
+        own = torch.where(stated > 0, stated, self.resolution)
+        chance = self._uniform(own)
+        told, changed = chance < 0.6, chance < 0.3
+        # A user may state one resolution for a whole sample, or each event's, which grows with HT.
+        busy = (_activity(examples) / self.activity).sqrt().clamp(min=0.5)
+        own = own if self.stated_each else torch.where(changed, own * busy, own)
+        ranges = (_USUAL_RESOLUTIONS, self.conditions["met_covariance"])
+        usual, anywhere = (self._log_uniform(own, ends) for ends in ranges)
+        target = torch.where(chance < 0.15, anywhere, torch.where(changed, usual, own))
+        if self.recipe.harden:
+            target = torch.where(chance > 0.8, self._uniform(own, *_UNTOLD_RESOLUTIONS), target)
+        stretch = self._uniform(own, -0.9, 0.9).relu() * changed
+        angle = self._uniform(own, 0, math.pi)
+        cos, sin = angle.cos(), angle.sin()
+        along = torch.stack(
+            (cos * residual[0] + sin * residual[1], cos * residual[1] - sin * residual[0])
+        )
+        widths = target * torch.stack((1 + stretch, 1 - stretch)).sqrt()
+        # A neutrino beyond the true one is part of the residual, and no detector shrinks it.
+        widths = torch.where(examples.label[-1] == 0, widths.maximum(own), widths)
+        first, second = self._resized(along, own, widths)
+        stated.copy_(target * told)
+        x.copy_(torch.where(changed, stretch * (2 * angle).cos(), x * told))
+        xy.copy_(torch.where(changed, stretch * (2 * angle).sin(), xy * told))
+        return torch.stack((cos * first - sin * second, sin * first + cos * second))
 
     def _vary_jets(self, examples: Examples) -> Tensor:
         """Change the jets in place, and return the change in MET that balances them."""
         jets, event, label = examples.named_slots(), examples.named_event(), examples.label
+        label = label[: len(label) - len(examples.signature.flags)]
         pt, phi, mass, tag = jets["pt"], jets["phi"], jets["mass"], jets["btag"]
         per_event, had_jet = examples.weight, pt > 0
 

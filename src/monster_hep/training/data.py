@@ -9,14 +9,16 @@ from torch import Tensor
 
 from monster_hep.arrays import Array
 from monster_hep.errors import InputError
+from monster_hep.events.conditions import check_constants
 from monster_hep.events.flat import Events
 from monster_hep.events.padding import PaddedEvents, pad
-from monster_hep.events.plausibility import check_constants, check_sample
+from monster_hep.events.plausibility import check_sample
 from monster_hep.model.info import JetCuts
 from monster_hep.model.signature import Signature, extra
 from monster_hep.nn import draws
 from monster_hep.nn.base import Examples
 from monster_hep.physics.kinematics import MAX_PT
+from monster_hep.training.top_mass import simulated_masses
 
 MIN_EVENTS = 20
 _SPLIT_SEED = 1
@@ -39,20 +41,29 @@ def _with_extras(signature: Signature, events: Events) -> Signature:
 
 def collect(
     chunks: Iterable[Events], signature: Signature, cuts: JetCuts
-) -> tuple[Examples, Array | None]:
-    """Return the sound events with truth, and their numbers if all have one.
+) -> tuple[Examples, Array | None, Array]:
+    """Return the sound events with truth, their numbers if all have one, and their top masses.
 
     Only the padded columns of each chunk are kept. Weights are scaled to a mean of one.
     """
-    parts, numbers = [], []
+    parts, numbers, masses = [], [], []
     for chunk in chunks:
         events = chunk.present()[0]
-        check_constants(events.constants, signature)
+        constants, nothing = dict(events.constants), np.zeros(len(events))
+        stated = constants.pop("top_mass", None)
+        mass = (
+            simulated_masses(events.truth.get("top_mass", nothing))
+            if not stated
+            else nothing + stated
+        )
+        events = replace(events, columns={**events.columns, "top_mass": mass})
+        check_constants(constants, signature)
         check_sample(events, "GeV")
         padded = pad(events, _with_extras(signature, events), cuts)
         limits = [[_TRUTH_LIMITS[part]] for _, part in signature.vector_rows.values()]
         sound = padded.valid & (abs(padded.truth) < limits).all(0) & np.isfinite(padded.weight)
         parts.append(replace(padded, weight=padded.weight.astype(np.float32)).take(sound))
+        masses.append(mass[sound])
         numbers.append(None if events.numbers is None else events.numbers[sound])
     if (count := sum(len(part.weight) for part in parts)) < MIN_EVENTS:
         raise InputError(
@@ -64,7 +75,11 @@ def collect(
         raise InputError("the event weights must have a positive sum")
     known = [each for each in numbers if each is not None]
     joined = np.concatenate(known) if len(known) == len(parts) else None
-    return replace(examples, weight=(examples.weight / mean_weight).float()), joined
+    return (
+        replace(examples, weight=(examples.weight / mean_weight).float()),
+        joined,
+        np.concatenate(masses),
+    )
 
 
 def split(examples: Examples, validation_fraction: float) -> tuple[Examples, Examples]:

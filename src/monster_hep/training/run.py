@@ -28,7 +28,7 @@ from monster_hep.nn.build import as_state, build_model, load_network, new_networ
 from monster_hep.nn.devices import checked_device
 from monster_hep.nn.threads import torch_threads
 from monster_hep.options import accepts, checked_call, parameters
-from monster_hep.training import data
+from monster_hep.training import data, top_mass
 from monster_hep.training.augment import met_resolution
 from monster_hep.training.checkpoint import Checkpoint
 from monster_hep.training.trainer import Trainer
@@ -70,7 +70,13 @@ def _plan(
     return info, replace(cls.RECIPE, **FINE_TUNING | of_recipe)
 
 
-def _learnt(full: Signature, examples: Examples, recipe: Recipe, start: Model | None) -> Signature:
+def _learnt(
+    full: Signature,
+    examples: Examples,
+    recipe: Recipe,
+    start: Model | None,
+    tied: float | str | None,
+) -> Signature:
     """The signature of what can be learnt from these events, with all that ``start`` knew."""
     read = examples.signature
     for kind in ("jet_extras", "event_extras"):
@@ -82,6 +88,12 @@ def _learnt(full: Signature, examples: Examples, recipe: Recipe, start: Model | 
     conditions = dict(full.conditions)
     if not (recipe.vary_met or recipe.harden):
         conditions.pop("met_resolution", None)
+    if "top_mass" in conditions and tied is not None:
+        taught = start.info.signature.conditions.get("top_mass") if start else None
+        # One mass teaches no other, so none is accepted unless the start had learnt it.
+        conditions["top_mass"] = taught or (
+            (0, 0) if isinstance(tied, str) else (tied - 1, tied + 1)
+        )
     extras: dict[str, Any] = {"jet_extras": read.jet_extras, "event_extras": read.event_extras}
     return replace(full.without_roles(*unknown), conditions=conditions, **extras)
 
@@ -91,7 +103,12 @@ def _label_from(network: Network, examples: Examples) -> None:
     rows = [examples.signature.event_rows.index(row) for row in network.signature.event_rows]
     per_jet = [examples.signature.jet_rows.index(row) for row in network.signature.jet_rows]
     generator = torch.Generator().manual_seed(0)
-    for events in (examples.label == UNLABELLED).any(0).nonzero()[:, 0].split(4096):
+    for events in (
+        (examples.label[: len(network.signature.roles)] == UNLABELLED)
+        .any(0)
+        .nonzero()[:, 0]
+        .split(4096)
+    ):
         some = data.select(examples, events)
         for role in network.signature.roles if len(events) else ():
             chance = network.predict(some.event[rows], some.slots[per_jet]).jets[role]
@@ -184,14 +201,22 @@ def train(
     output, files, read = Path(output), resolve_inputs(inputs), read or ReadOptions()
     if output.is_dir() or output.resolve() in {Path(file.path).resolve() for file in files}:
         raise InputError(f"the output {output} is a directory or an input: name a new file")
-    resolution = read.met_resolution if recipe.vary_met or recipe.harden else None
-    read = replace(read, truth=read.truth or "auto", met_resolution=resolution)
+    read = replace(read, truth=read.truth or "auto")
+    if not (recipe.vary_met or recipe.harden):
+        read = replace(read, met_resolution=None, met_covariance=None)
 
     with torch_threads(threads):
         chunks = iterate_events(files, read, info.signature)
-        examples, numbers = data.collect(chunks, info.signature, info.cuts)
-        signature = _learnt(info.signature, examples, recipe, start)
-        info = replace(info, signature=signature, folds_by=_folds_by(numbers, info.folds, start))
+        examples, numbers, masses = data.collect(chunks, info.signature, info.cuts)
+        tied = top_mass.tie(masses, (examples.label[0] >= 0).numpy())
+        if tied is None and "top_mass" not in info.signature.conditions:
+            tied = top_mass.peak(masses)
+        info = replace(
+            info,
+            signature=_learnt(info.signature, examples, recipe, start, tied),
+            folds_by=_folds_by(numbers, info.folds, start),
+            tied_top_mass=tied,
+        )
         if start is not None:
             _label_from(load_network(start), examples)
         fold_of = info.fold_of(numbers, examples.named_event()["lepton_eta"].numpy())

@@ -14,7 +14,7 @@ from monster_hep.nn.base import Examples, Trainable
 from monster_hep.nn.devices import checked_device, record
 from monster_hep.physics.kinematics import Momentum, momentum_error
 from monster_hep.physics.statistics import weighted_quantile
-from monster_hep.training.augment import Augmenter, met_resolution
+from monster_hep.training.augment import Augmenter
 from monster_hep.training.data import select
 
 _BLOCK_EVENTS = {"cpu": 2**14, "cuda": 2**18}
@@ -55,10 +55,8 @@ class Trainer:
         self._batch_size = min(recipe.batch_size, events)
         self._steps = events // self._batch_size
         self._generator = torch.Generator(self.device).manual_seed(recipe.seed)
-        self._augment = None
-        if recipe.vary_met or recipe.harden:
-            resolution = met_resolution(training)
-            self._augment = Augmenter(resolution, recipe.harden, cuts or JetCuts(), self._generator)
+        self._augment = Augmenter(self.training, recipe, cuts or JetCuts(), self._generator)
+        self.validation = self._augment.as_told(self.validation)
         order = torch.randperm(events, generator=self._generator, device=self.device)
         network.standardise(self._varied(order[:_SCALE_SAMPLE]))
         self._best = {name: value.clone() for name, value in network.state_dict().items()}
@@ -93,8 +91,7 @@ class Trainer:
         return torch.optim.AdamW(groups, self._rate, betas, fused=True, capturable=capturable)
 
     def _varied(self, events: Tensor) -> Examples:
-        examples = select(self.training, events)
-        return examples if self._augment is None else self._augment(examples)
+        return self._augment(select(self.training, events))
 
     def _summed_loss(self, examples: Examples) -> Tensor:
         loss, negative = self.network.loss(examples), examples.weight < 0

@@ -1,5 +1,5 @@
 """One module for each network. Only here are rows known by their position."""
 
-from monster_hep.nn.networks import default, paper
+from monster_hep.nn.networks import default, paper, ttbar
 
-__all__ = ["default", "paper"]
+__all__ = ["default", "paper", "ttbar"]

@@ -1,125 +1,109 @@
-"""The default network: a small set network in the lepton's frame."""
-
-import math
+"""The default network: any event with one lepton, told the top mass or not."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from monster_hep.model.architectures import DefaultArchitecture
-from monster_hep.model.recipe import Recipe
-from monster_hep.model.signature import Signature
-from monster_hep.nn.base import Examples, Network, Prediction
-from monster_hep.nn.coordinates import Shell, cartesian
-from monster_hep.nn.layers import Dense, InputLayer, extra_layer
-from monster_hep.nn.networks.features import EVENT_FEATURES, JET_FEATURES, Features, features
-from monster_hep.physics.kinematics import W_MASS
+from monster_hep.model.signature import CONDITIONS, Signature
+from monster_hep.nn.base import Examples, Prediction
+from monster_hep.nn.coordinates import WideShell, cartesian
+from monster_hep.nn.layers import Dense
+from monster_hep.nn.networks import features
+from monster_hep.nn.networks.features import Features, Told
+from monster_hep.nn.networks.sets import TYPICAL_P68, SetNetwork, error_loss, radius_loss
 
-COVERAGE = 0.68
-_TYPICAL_P68, _TYPICAL_P95 = 52.0, 205.0
-
-
-def _error_loss(error: Tensor) -> Tensor:
-    """Penalise |dp| robustly, with soft steps that move events inside P68 and inside P95."""
-    core, tail = (error - _TYPICAL_P68) / 12, (error - _TYPICAL_P95) / 40
-    return (error / 30).square().log1p() + 2 * core.sigmoid() + 5 * tail.sigmoid()
+_GUIDED = 3
+_POINT_ROWS = 7
 
 
-def _radius_loss(error: Tensor, log_radius: Tensor) -> Tensor:
-    """The pinball loss, which is least at the error's 68% quantile."""
-    beyond = error.detach().log() - math.log(_TYPICAL_P68) - log_radius
-    return torch.maximum(COVERAGE * beyond, (COVERAGE - 1) * beyond)
+def _onto_shell(px: Tensor, py: Tensor, pz: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the px and the factor on (py, pz) of a near point with the W's mass.
+
+    The shell is the paraboloid py^2 + pz^2 = 2 k px + k^2. Where it is steep, px is kept.
+    """
+    k2, across = k * k, py * py + pz * pz
+    ring = (2 * k * px + k2).relu()
+    factor2 = (k2 * across + ring * ring) / ((k2 + ring) * (across + 1e-3))
+    return (factor2 * across - k2) / (2 * k), (factor2 + 1e-12).sqrt()
 
 
-class DefaultNetwork(Network, name="default"):
-    """Two layers per jet, attention-weighted sums, then a few layers per event.
+class DefaultNetwork(SetNetwork, name="default"):
+    """Besides the mixture it has points trained for the smallest error, each with a 68% radius.
 
-    Besides the mixture it has two points trained for the smallest error, a 68% radius around
-    each estimator's point, and the leptonic b jet, which is what its first sum attends to.
+    A point is a multiple of MET and of the W-mass root, plus an offset, so it scales with the
+    event. The first is put on the W mass shell unless ``on_shell_prob`` speaks against it.
     """
 
     SIGNATURE = Signature(
         collection="Neutrino",
-        outputs={"neutrino": "vector", "dp68": "radius", "b_index": "jet", "b_prob": "probability"},
-        conditions={"met_resolution": (12, 50)},
+        outputs={
+            "neutrino": "vector",
+            "dp68": "radius",
+            "b_index": "jet",
+            "b_prob": "probability",
+            "on_shell_prob": "probability",
+        },
+        conditions={"met_resolution": (5, 100), "met_covariance": (5, 100), "top_mass": (140, 210)},
     )
-    COORDINATES, SHAPE = Shell, DefaultArchitecture
-    ESTIMATORS = ("on_shell", "unconstrained", "component")
-    RECIPE = Recipe(
-        epochs=60,
-        batch_size=1024,
-        learning_rate=6e-3,
-        warmup=0.03,
-        weight_decay=0.03,
-        beta2=0.99,
-        validation_fraction=0.1,
-        keep_best="loss",
-        vary_met=True,
-    )
+    COORDINATES = WideShell
+    ESTIMATORS = ("adaptive", "on_shell", "unconstrained", "median", "component")
 
     def __init__(self, shape: DefaultArchitecture, signature: Signature) -> None:
-        super().__init__(shape, signature)
-        jet_width, width, self.heads = shape.jet_width, shape.width, shape.heads
-        self.jet_input = InputLayer(JET_FEATURES, jet_width)
-        self.jet_extras = extra_layer(signature.jet_extras, jet_width)
-        self.jet_hidden = Dense(jet_width, jet_width)
-        self.attention = Dense(jet_width, shape.heads)
-        self.event_input = InputLayer(EVENT_FEATURES, width)
-        self.event_extras = extra_layer(signature.event_extras, width)
-        self.pooled_input = nn.Linear(jet_width, width, bias=False)
-        self.hidden = nn.ModuleList(Dense(width, width) for _ in range(shape.layers - 1))
-        self.mixture = Dense(width, self.mixture_rows + shape.components)
-        # A head per estimator: its radius, then py, pz's two terms and the W mass as needed.
-        self.on_shell = Dense(width, 4)
-        self.unconstrained = Dense(width, 5)
-        self.component = Dense(width, 1)
+        event_features = features.EVENT_FEATURES + features.TOLD_EVENT_FEATURES
+        jet_features = features.JET_FEATURES + features.TOLD_JET_FEATURES
+        super().__init__(shape, signature, event_features, jet_features)
+        self.mixture = Dense(shape.width, self.mixture_rows + _GUIDED * shape.components)
+        self.shell_logit = Dense(shape.width, 1)
+        self.points = torch.nn.ModuleDict(
+            {name: Dense(shape.width, _POINT_ROWS) for name in self.ESTIMATORS}
+        )
 
     def inputs(self, event: Tensor, jets: Tensor) -> Features:
-        """Compute the features."""
-        return features(event, jets)
-
-    def standardise(self, examples: Examples) -> None:
-        inputs = self.inputs(examples.event, examples.slots)
-        self.jet_input.fit(inputs.jets[:, inputs.real > 0])
-        self.event_input.fit(inputs.event)
-        super().standardise(examples)
+        rows = dict(zip(self.signature.event_rows, event.split(1), strict=False))
+        names = (*CONDITIONS["met_covariance"], "top_mass")
+        x, xy, top_mass = (rows.get(name, event[:1] * 0) for name in names)
+        return features.features(event, jets, Told(x, xy, top_mass, self.cuts.jet_min_pt))
 
     def predict(self, event: Tensor, jets: Tensor) -> Prediction:
-        inputs = self.inputs(event, jets)
-        slots, events = inputs.real.shape
-        hidden = self.jet_input(inputs.jets.flatten(1))
-        if self.jet_extras is not None:
-            hidden = hidden + self.jet_extras(self.extras("jet_extras", jets).flatten(1))
-        hidden = self.jet_hidden(hidden.relu()).relu()
-        # A softmax over the jets and one more choice, "none of them", whose logit is 0.
-        odds = self.attention(hidden).clamp(-30, 30).exp().reshape(-1, slots, events) * inputs.real
-        attention = odds / (odds.sum(1, keepdim=True) + 1)
-        shares = hidden.reshape(self.heads, -1, slots, events) * attention.unsqueeze(1)
-        pooled = shares.flatten(0, 1).sum(1)
-        summary = torch.addmm(self.event_input(inputs.event), self.pooled_input.weight, pooled)
-        if self.event_extras is not None:
-            summary = summary + self.event_extras(self.extras("event_extras", event))
-        summary = nn.functional.silu(summary)
-        for layer in self.hidden:
-            summary = nn.functional.silu(layer(summary))
-        before, pz, after, of_root = (
-            self.mixture(summary).unflatten(0, (11, -1)).split([3, 1, 6, 1])
-        )
-        # Each pz is a multiple of the W-mass solution plus a correction, so either root is easy.
-        raw = torch.cat((before, pz + of_root * inputs.root, after)).flatten(0, 1)
-        return Prediction(inputs.shell.one_sided(), raw, {"b": attention[0]}, {}, (inputs, summary))
+        inputs, summary, b_jet = self.encode(event, jets)
+        frame = inputs.frame
+        # Beyond the shell, pz spreads as far as MET lies from it.
+        py_unit = 0.5 * frame.resolution + 0.01 * frame.gap + 12
+        pz_unit = 0.5 * (frame.gap - frame.k).relu() + 50
+        shell = WideShell(*inputs.shell.context[:5], frame.met_y[0], py_unit[0], pz_unit[0])
+        # Each mean is an offset plus a multiple of its guide: mT, MET and the W-mass root.
+        u = (frame.shrink.log() * (-0.5 / shell.WIDTH)).asinh()
+        guides = torch.stack((u, 0.3 * frame.met_y / py_unit, frame.root / pz_unit))
+        rows = self.mixture(summary).unflatten(0, (10 + _GUIDED, -1))
+        logit, mean, factors, multiple = rows.split([1, 3, 6, _GUIDED])
+        raw = torch.cat((logit, mean + multiple * guides, factors)).flatten(0, 1)
+        logit = self.shell_logit(summary)
+        scalars = {"on_shell_prob": logit.sigmoid()}
+        state = (frame, shell, summary, logit)
+        return Prediction(shell.one_sided(), raw, {"b": b_jet}, scalars, state)
 
     def _estimate(self, name: str, prediction: Prediction) -> tuple[Tensor, Tensor]:
         """Return an estimator's (pt, eta, phi) and ln(dp68 / typical P68)."""
-        inputs, summary = prediction.state
-        head = getattr(self, name)(summary)
+        frame, shell, summary, _ = prediction.state
+        log_radius, of_met, of_root, x, y, z, of_gap = self.points[name](summary).split(1)
         if name == "component":
-            return inputs.shell.decode(prediction.mixture.heaviest_mean().detach()), head[0]
-        mass = W_MASS if name == "on_shell" else W_MASS * (0.2 * head[4]).clamp(-2, 2).exp()
-        return inputs.shell.momentum(mass, head[1], head[2] + head[3] * inputs.root), head[0]
+            return shell.decode(prediction.mixture.heaviest_mean().detach()), log_radius[0]
+        scale = 0.2 * of_met + (frame.shrink if name == "on_shell" else 1)
+        px = scale * frame.met_x + 25 * x
+        py = (scale * frame.met_y + 25 * y) * shell.sign_y
+        pz = of_root * frame.root + 50 * z
+        pz = (pz if name == "on_shell" else pz + 0.2 * of_gap * frame.gap) * shell.sign_z
+        if name in ("adaptive", "on_shell"):
+            on_x, factor = _onto_shell(px, py, pz, frame.k)
+            if name == "adaptive":
+                on = (5 * prediction.scalars["on_shell_prob"].detach() - 1.5).clamp(0, 1)
+                on_x, factor = px + on * (on_x - px), 1 + on * (factor - 1)
+            px, py, pz = on_x, py * factor, pz * factor
+        return shell.to_laboratory(px, py, pz).flatten(0, 1), log_radius[0]
 
     def estimate(self, estimator: str, prediction: Prediction) -> Tensor:
         point, log_radius = self._estimate(estimator, prediction)
-        return torch.cat((point, _TYPICAL_P68 * log_radius.exp().unsqueeze(0)))
+        return torch.cat((point, TYPICAL_P68 * log_radius.exp().unsqueeze(0)))
 
     def loss(self, examples: Examples) -> Tensor:
         prediction = self.predict(examples.event, examples.slots)
@@ -127,7 +111,11 @@ class DefaultNetwork(Network, name="default"):
         points, radii = (torch.stack(part, -2) for part in zip(*estimates, strict=True))
         miss = cartesian(points) - cartesian(examples.truth).unsqueeze(1)
         error = (miss.square().sum(0) + 1).sqrt()
-        on_shell, unconstrained = _error_loss(error[:2]).unbind()
-        auxiliary = _radius_loss(error, radii).sum(0) + self.jet_loss(prediction, examples)
-        density = self.density_loss(prediction, examples)
-        return density + on_shell + 0.3 * unconstrained + 0.5 * auxiliary
+        # Events whose errors are far larger than ttbar's are judged on their own scale.
+        scale = (0.5 * radii[0].detach().exp()).clamp(min=1)
+        adaptive, on_shell, unconstrained = error_loss(error[:3] / scale).unbind()
+        median = error[3] / (TYPICAL_P68 * scale)
+        auxiliary = 0.5 * radius_loss(error, radii).sum(0) + self.jet_loss(prediction, examples)
+        auxiliary = auxiliary + self.flag_loss("on_shell", prediction.state[-1][0], examples)
+        others = 0.1 * on_shell + 0.2 * unconstrained + 0.3 * median
+        return self.density_loss(prediction, examples) + adaptive + others + 0.5 * auxiliary

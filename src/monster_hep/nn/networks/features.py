@@ -1,4 +1,4 @@
-"""The default network's inputs: an event's physics, seen from its lepton.
+"""The set networks' inputs: an event's physics, seen from its lepton.
 
 In the lepton's frame the lepton points along x with eta = 0, MET has py >= 0, and the boost from
 the laboratory is toward +z. Nothing computed there changes when the event is rotated or mirrored.
@@ -17,17 +17,44 @@ from monster_hep.nn.coordinates import Shell
 from monster_hep.physics.kinematics import TOP_MASS, W_MASS
 
 EVENT_FEATURES, JET_FEATURES = 23, 24
+TOLD_EVENT_FEATURES, TOLD_JET_FEATURES = 3, 1
+_FADE = 5.0
 _TIE_BREAK = 1e-12
 _W2, _TOP2 = W_MASS**2, TOP_MASS**2
 _TYPICAL_RESOLUTION = 25.0
+
+
+class Frame(NamedTuple):
+    """The event in the lepton's frame. On the W mass shell, the neutrino has E - px = ``k``.
+
+    MET has E - px = ``gap``; where that is more than ``k``, ``shrink`` scales it onto the shell.
+    """
+
+    met_x: Tensor
+    met_y: Tensor
+    root: Tensor
+    k: Tensor
+    gap: Tensor
+    shrink: Tensor
+    resolution: Tensor
+
+
+class Told(NamedTuple):
+    """What a network knows beyond the event, each (1, N), and where jets start to fade in."""
+
+    stretch_x: Tensor
+    stretch_xy: Tensor
+    top_mass: Tensor
+    jet_min_pt: float
 
 
 class Features(NamedTuple):
     """Inputs per event (F, N) and per jet (F, J, N), and what decoding needs.
 
     Attributes:
-        real: 1 for a jet and 0 for an empty slot, (J, N).
+        real: 1 for a jet and 0 for an empty slot, or between for one that fades in, (J, N).
         root: pz of the W-mass solutions, which lie at plus and minus it, in the shell's unit.
+        frame: Each (1, N).
     """
 
     event: Tensor
@@ -35,6 +62,7 @@ class Features(NamedTuple):
     real: Tensor
     shell: Shell
     root: Tensor
+    frame: Frame
 
 
 def _peak(x: Tensor, width: float) -> Tensor:
@@ -70,17 +98,22 @@ def _sums(*quantities: Tensor) -> Sequence[Tensor]:
     return tuple(torch.cat(quantities).sum(1).split(1))
 
 
-def features(event: Tensor, jets: Tensor) -> Features:
+def features(event: Tensor, jets: Tensor, told: Told | None = None) -> Features:
     """Compute the inputs from raw events (rows, N) and jets (rows, J, N)."""
     lepton_pt, lepton_eta, lepton_phi, _, _, met, met_phi, resolution, *_ = event.split(1)
     pt, eta, phi, mass, tag, *_ = jets.split(1)
-    real, mass2 = pt.sign(), mass * mass
+    mass2 = mass * mass
+    if told is None:
+        real, counted_pt = pt.sign(), pt
+    else:  # so that a jet that crosses the threshold moves nothing by a step
+        real = ((pt - told.jet_min_pt) * (1 / _FADE)).clamp(0, 1)
+        tag, counted_pt = tag * real, pt * real
 
     # Into the lepton's frame. Where MET or the lepton picks no side, the jets do.
     met_angle, angle = met_phi - lepton_phi, phi - lepton_phi
     met_x, met_y = met * met_angle.cos(), met * met_angle.sin()
     cos, sin = angle.cos(), angle.sin()
-    lean_y, lean_z, jet_count, tag_count, jets_pt = _sums(pt * sin, pt * eta, real, tag, pt)
+    lean_y, lean_z, jet_count, tag_count, jets_pt = _sums(pt * sin, pt * eta, real, tag, counted_pt)
     sign_y, sign_z = (met_y + _TIE_BREAK * lean_y).sign(), (lepton_eta + _TIE_BREAK * lean_z).sign()
     met_y, sin, eta, boost = met_y * sign_y, sin * sign_y, eta * sign_z, lepton_eta * sign_z
     (energy, pz), px, py = _boosted(pt, eta, mass2, boost), pt * cos, pt * sin
@@ -95,31 +128,39 @@ def features(event: Tensor, jets: Tensor) -> Features:
 
     # The hadronic W is the average of the pairs of jets, weighted by their scores.
     w_score = _w_scores(p4, mass2, real - tag)
-    jets_e, jets_x, jets_y, jets_z, w_total = _sums(*p4, w_score)
-    w = ((torch.cat(p4) * w_score).sum(1) / (0.5 * w_total + 0.01)).split(1)
+    stacked = torch.cat(p4)
+    jets_e, jets_x, jets_y, jets_z, w_total = _sums(stacked * real if told else stacked, w_score)
+    w = ((stacked * w_score).sum(1) / (0.5 * w_total + 0.01)).split(1)
 
     # Half the squared mass of each jet with the lepton, either leptonic W, and the hadronic W.
     along, unbound = energy - px, 0.5 * (mass2 + _W2)
     with_lepton = lepton_pt * along
     with_w, split = unbound + with_lepton + energy * k + along * nu_x - py * nu_y, pz * nu_z
     with_other_w = unbound + _dot(p4, w)
-    tops = torch.cat((with_w - split, with_w + split, with_other_w)) * (2 / _TOP2)
+    top2: Tensor | float = _TOP2
+    of_top, of_met = [], [resolution.sign()]
+    visible_e, resolution = jets_e + lepton_pt, resolution + _TYPICAL_RESOLUTION * (1 - of_met[0])
+    if told:
+        of_top.append(told.top_mass.sign())
+        top2 = told.top_mass * told.top_mass + _TOP2 * (1 - of_top[0])
+        cos2, sin2 = (2 * lepton_phi).cos(), (2 * lepton_phi).sin()
+        of_met.append(told.stretch_x * cos2 + told.stretch_xy * sin2)
+        of_met.append((told.stretch_xy * cos2 - told.stretch_x * sin2) * sign_y)
+    tops = torch.cat((with_w - split, with_w + split, with_other_w)) * (2 / top2)
     tops = tops.clamp(min=0.1).log()
+    peaks = _peak(tops, 0.2) * of_top[0] if told else _peak(tops, 0.2)
 
-    told = resolution.sign()
-    visible_e, resolution = jets_e + lepton_pt, resolution + _TYPICAL_RESOLUTION * (1 - told)
     # What each jet is told of its event, and what only the event's layers are.
     scales = torch.cat((lepton_pt, met, gap + 1, nu_z + 10, resolution)).log()
-    shared = torch.cat((scales, boost, shrink, jet_count, tag_count, w_total))
+    shared = torch.cat((scales, boost, shrink, jet_count, tag_count, w_total, *of_top))
     momenta = torch.cat((met_x, met_y, jets_x + lepton_pt + met_x, jets_y + met_y, jets_z, *w[1:]))
     activity = torch.cat((visible_e, jets_pt + 20)).log()
     ratios = (momenta / (momenta.abs() + 150), met_x / met, jets_z / visible_e)
-    per_event = torch.cat((shared, activity, told, *ratios))
+    per_event = torch.cat((shared, activity, *of_met, *ratios))
 
     sizes = (torch.cat((pt, with_lepton, mass)).abs() + 1).log()
     context = shared.unsqueeze(1).expand(-1, pt.shape[1], -1)
-    per_jet = torch.cat(
-        (cos, sin, eta - boost, tag, w_score, sizes, tops, _peak(tops, 0.2), context)
-    )
+    per_jet = torch.cat((cos, sin, eta - boost, tag, w_score, sizes, tops, peaks, context))
     shell = Shell(*(x[0] for x in (lepton_pt, lepton_eta, lepton_phi, sign_y, sign_z, nu_y)))
-    return Features(per_event, per_jet, real[0], shell, nu_z[0] / Shell.PZ_UNIT)
+    frame = Frame(met_x, met_y, nu_z, k, gap, shrink, resolution)
+    return Features(per_event, per_jet, real[0], shell, nu_z[0] / Shell.PZ_UNIT, frame)
