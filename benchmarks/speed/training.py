@@ -7,7 +7,7 @@ import torch
 
 import monster_hep as mh
 from benchmarks.speed.timing import Row, race
-from monster_hep.analysis.selection import iterate_events
+from monster_hep.analysis.streaming import iterate_events
 from monster_hep.model.info import JetCuts
 from monster_hep.nn.build import NETWORKS
 from monster_hep.training import data

@@ -11,7 +11,7 @@ from benchmarks.studies import MET_RESOLUTION
 from benchmarks.studies.plan import GROUPS, plan
 from benchmarks.studies.results import Results
 from benchmarks.studies.train import train
-from monster_hep.analysis.selection import iterate_events
+from monster_hep.analysis.streaming import iterate_events
 from monster_hep.cli.options import Command, Group
 from monster_hep.errors import MonsterError
 from monster_hep.io.options import ReadOptions

@@ -13,7 +13,7 @@ import monster_hep as mh
 from benchmarks.nuflows import Draws, NuFlows
 from benchmarks.studies.results import Results
 from benchmarks.studies.trial import Trial
-from monster_hep.analysis.selection import iterate_events
+from monster_hep.analysis.streaming import iterate_events
 from monster_hep.errors import InputError
 from monster_hep.evaluation import plots
 from monster_hep.evaluation.tables import Table

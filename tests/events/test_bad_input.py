@@ -113,7 +113,9 @@ BAD_CALLS = {
     "met_resolution is 5 GeV": lambda a: a | {"met_resolution": 5},
     "met_resolution is 400 GeV": lambda a: a | {"met_resolution": np.float32(400)},
     "met_resolution is nan": lambda a: a | {"met_resolution": np.nan},
-    "give variances as met_covariance": lambda a: a | {"met_resolution": np.linspace(18, 30, 9) ** 2},
+    "give variances as met_covariance": lambda a: (
+        a | {"met_resolution": np.linspace(18, 30, 9) ** 2}
+    ),
     "event must hold an integer": lambda a: a | {"event": a["event"] * 0.5},
     "unknown argument pileup": lambda a: a | {"pileup": a["event"]},
 }

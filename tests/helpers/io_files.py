@@ -6,7 +6,7 @@ import uproot
 from click.testing import CliRunner
 
 import monster_hep as mh
-from monster_hep.analysis.selection import iterate_events
+from monster_hep.analysis.streaming import iterate_events
 from monster_hep.cli import main
 
 

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import monster_hep as mh
 from benchmarks.nuflows import NuFlows
 from benchmarks.studies.ablations import Cartesian, WithoutPhysics, WithoutShell, in_lepton_frame
-from monster_hep.analysis.selection import iterate_events
+from monster_hep.analysis.streaming import iterate_events
 from monster_hep.model.architectures import DefaultArchitecture
 from monster_hep.model.info import JetCuts
 from monster_hep.model.recipe import Recipe

@@ -11,12 +11,12 @@ from monster_hep.events.flat import Events, FlatResult
 from monster_hep.inference.classical import baseline_for
 from monster_hep.inference.method import Method
 from monster_hep.inference.reconstructor import NeutrinoReconstructor
+from monster_hep.io.identity import digest
 
 if TYPE_CHECKING:
     from monster_hep.inference.posterior import Posterior
 
 NOMINAL = "nominal"
-_ID_TYPES = {"run": np.uint32, "luminosityBlock": np.uint32, "event": np.uint64}
 
 
 @dataclass(frozen=True)
@@ -62,17 +62,31 @@ def reconstruct(
     return {name: run(events) for name, events in variations.items()}
 
 
+def event_ids(found: Mapping[str, Array], entries: range, uuid: str) -> dict[str, Array]:
+    """The ids of some entries of a file. Those that it lacks are made up so that files differ.
+
+    Args:
+        found: Those of ``run``, ``lumi`` and ``event`` that the file has.
+        entries: Their numbers, which stand in for ``event``.
+        uuid: The file's, a digest of which stands in for ``lumi``.
+    """
+    mark = int(digest(uuid)[:8], 16) >> 1
+    entry = np.arange(entries.start, entries.stop) + (mark << 32) * ("lumi" in found)
+    return {
+        "run": found.get("run", np.zeros(len(entries))).astype(np.uint32),
+        "luminosityBlock": found.get("lumi", np.full(len(entries), mark)).astype(np.uint32),
+        "event": found.get("event", entry).astype(np.uint64),
+    }
+
+
 def output_columns(
     ids: Mapping[str, Array], variations: Mapping[str, Reconstruction]
 ) -> dict[str, Array]:
     """The columns of an output file: ``ids``, then ``COLLECTION_field`` for each method.
 
-    A variation's columns end in its name. A missing ``run``, ``luminosityBlock`` or ``event`` is
-    written as 0, since coffea opens no NanoAOD without all three.
+    A variation's columns end in its name.
     """
-    length = len(variations[NOMINAL].events)
-    columns = {name: np.zeros(length, dtype) for name, dtype in _ID_TYPES.items()}
-    columns |= {name: x.astype(_ID_TYPES.get(name, x.dtype)) for name, x in ids.items()}
+    columns = dict(ids)
     for variation, reconstruction in variations.items():
         suffix = "" if variation == NOMINAL else f"_{variation}"
         for result in reconstruction.results.values():

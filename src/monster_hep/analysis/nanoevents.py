@@ -8,6 +8,7 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
+from monster_hep.analysis.audit import audit, judge
 from monster_hep.analysis.selection import Columns, Fields, pdg_ids, read_truth, select
 from monster_hep.arrays import Array
 from monster_hep.errors import InputError
@@ -172,6 +173,7 @@ def _under(prefix: str, columns: Mapping[str, Array]) -> Fields:
 def _select(plan: Plan, record: str, columns: Columns) -> ak.Array:
     from coffea.nanoevents.methods import candidate
 
+    judge(audit(plan, columns, "events"))
     events = select(plan, columns)
     leptons = [_under(prefix, events.columns) for prefix in LEPTON_PREFIXES[: plan.leptons]]
     fields = {name: np.stack([each[name] for each in leptons], 1).ravel() for name in leptons[0]}

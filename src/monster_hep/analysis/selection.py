@@ -1,8 +1,6 @@
 """From branches to selected events, for files and NanoEvents alike."""
 
-import math
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,13 +11,10 @@ from monster_hep.events.conditions import covariance_rows
 from monster_hep.events.flat import Events, Status
 from monster_hep.events.vectors import LIGHTEST_MUON, polar
 from monster_hep.io.cuts import Cut
-from monster_hep.io.inputs import Inputs, resolve_inputs
 from monster_hep.io.layout import LEPTON_TABLES, Table
-from monster_hep.io.options import ReadOptions
 from monster_hep.io.plan import Plan
-from monster_hep.io.reader import CHUNK_SIZE, open_planned, read_columns
 from monster_hep.model.info import JetCuts
-from monster_hep.model.signature import LEPTON_PREFIXES, Signature, extra
+from monster_hep.model.signature import LEPTON_PREFIXES, extra
 from monster_hep.physics.truth import GeneratorRecord, nearest_jet
 
 Columns = Mapping[str, Column]
@@ -28,25 +23,6 @@ Fields = dict[str, Array]
 _ELECTRON, _MUON = 11, 13
 _ELECTRON_MASS, _MUON_MASS = 0.000511, 0.10566
 _COUNTED_JETS = JetCuts()
-
-
-def iterate_events(
-    inputs: Inputs,
-    options: ReadOptions,
-    signature: Signature | None = None,
-    chunk_size: int = CHUNK_SIZE,
-) -> Iterator[Events]:
-    """Yield every entry of every file, in order. A file without entries gives one empty chunk."""
-    for file in resolve_inputs(inputs):
-        factors = [file.metadata[name] for name in options.weight if name in file.metadata]
-        own = replace(options, weight=tuple(k for k in options.weight if k not in file.metadata))
-        with open_planned(file, own, signature) as (source, plan):
-            for columns in read_columns(source, plan.branches, range(source.entries), chunk_size):
-                events = select(plan, columns)
-                if factors:
-                    weight = np.ones(len(events)) if events.weight is None else events.weight
-                    events = replace(events, weight=weight * math.prod(factors))
-                yield events
 
 
 # A damaged event must cost that event only, and the reconstruction counts it.

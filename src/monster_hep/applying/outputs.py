@@ -1,83 +1,171 @@
-"""Which inputs go to which output, and whether an output that is already there may stay or go."""
+"""Which inputs go to which output, so that a folder holds each event once, made one way."""
 
-import hashlib
-import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Any
 
+from monster_hep.atomic import destination, partial_path
 from monster_hep.errors import InputError
+from monster_hep.io.identity import Identity, digest, place_of
 from monster_hep.io.inputs import InputFile
-from monster_hep.io.writer import OUTPUT_SUFFIXES, read_metadata
+from monster_hep.io.writer import OUTPUT_SUFFIXES, own_metadata
+
+Known = Mapping[InputFile, Identity]
+_FIX = "delete it, or choose another folder"
 
 
-def assign_outputs(
-    files: Sequence[InputFile], output: str | os.PathLike[str], file_format: str | None
-) -> dict[Path, list[InputFile]]:
-    """All inputs to one file or, if ``output`` is a folder, each to a file of its own name."""
-    path = Path(output).expanduser()
-    suffix = f".{file_format or 'root'}"
-    if path.is_dir() or not path.suffix or os.fspath(output).endswith(("/", os.sep)):
-        outputs = _one_each(files, path, suffix)
-    elif path.suffix.lower() not in OUTPUT_SUFFIXES:
-        raise InputError(f"the output {output} must end in .root, .parquet or, for a folder, /")
-    elif file_format and path.suffix.lower() != suffix:
-        raise InputError(f"the output {output} is not {file_format}: leave the format out")
-    else:
-        outputs = {path: list(files)}
-    inputs = {_inode(Path(file.path)) for file in files if Path(file.path).exists()}
-    for path in outputs:
-        if path.exists() and _inode(path) in inputs:
-            raise InputError(f"the output {path} is one of the inputs: choose another")
-    return outputs
+@dataclass
+class Output:
+    """One output file.
 
-
-def earlier_metadata(path: Path, paths: str | None) -> dict[str, Any]:
-    """What an output that is already there says of itself. Another's data is never replaced.
-
-    Where we chose its name, ``paths`` is the digest of the input that it must have come from.
+    Attributes:
+        metadata: What it will say of itself, as far as that is known before it is made.
+        earlier: What an earlier run wrote for the same input, and where.
     """
-    try:
-        metadata = read_metadata(path)
-    except Exception:  # Absent, or damaged in any of the ways that the decoders report.
-        return {}
-    if not metadata:
-        raise InputError(
-            f"{path} was not written by monster-hep: delete it or choose another output"
-        )
-    if paths is not None and metadata.get("paths") != paths:
-        raise InputError(
-            f"{path} was made from another file of that name: delete it or choose another folder"
-        )
-    return metadata
+
+    path: Path
+    files: list[InputFile]
+    metadata: dict[str, Any]
+    earlier: tuple[Path, dict[str, Any]] | None = None
+
+    @property
+    def kept(self) -> dict[str, Any]:
+        """The earlier output's metadata, if that is the output which this run would make."""
+        found = self.earlier[1] if self.earlier else {}
+        return found if found.get("identity") == self.metadata["identity"] else {}
 
 
-def digest(description: Any) -> str:
-    """A short hash that stands for paths and settings without revealing them."""
-    text = json.dumps(description, sort_keys=True, default=str)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+@dataclass
+class Outputs:
+    """A run's outputs, and the earlier ones in the same set that it leaves alone."""
+
+    planned: list[Output]
+    others: list[dict[str, Any]] = field(default_factory=list)
+
+    def move_kept(self) -> None:
+        """Have kept outputs follow their renamed inputs, which may have exchanged names."""
+        moving = [x for x in self.planned if x.earlier and x.kept and x.earlier[0] != x.path]
+        hidden = [x.earlier[0].rename(partial_path(x.earlier[0])) for x in moving if x.earlier]
+        if moving:
+            self.remove_stale()
+        for path, output in zip(hidden, moving, strict=True):
+            output.path.parent.mkdir(parents=True, exist_ok=True)
+            path.rename(output.path)
+
+    def remove_stale(self, written: Path | None = None) -> None:
+        """Delete the outputs that are being remade, so that a run that stops mixes nothing."""
+        for output in self.planned:
+            if output.earlier and not output.kept:
+                if output.earlier[0] != written:
+                    output.earlier[0].unlink(missing_ok=True)
+                output.earlier = None
 
 
-def _one_each(files: Sequence[InputFile], folder: Path, suffix: str) -> dict[Path, list[InputFile]]:
+def is_folder(output: str | os.PathLike[str], file_format: str | None) -> bool:
+    """Whether an output is a folder for a file per input, or else one file for all."""
+    path = Path(output).expanduser()
+    if path.is_dir() or not path.suffix or os.fspath(output).endswith(("/", os.sep)):
+        return True
+    if path.suffix.lower() not in OUTPUT_SUFFIXES:
+        raise InputError(f"the output {output} must end in .root, .parquet or, for a folder, /")
+    if file_format and path.suffix.lower() != f".{file_format}":
+        raise InputError(f"the output {output} is not {file_format}: leave the format out")
+    return False
+
+
+def _described(
+    path: Path, files: list[InputFile], known: Known, about: Mapping[str, Any]
+) -> Output:
+    states = [(known[file], file.tree, file.steps) for file in files]
+    metadata = {
+        **about,
+        "inputs": [Path(str(file)).name for file in files],
+        "uuids": [known[file].uuid for file in files],
+        "paths": place_of(files[0]),
+        "identity": digest([about["settings"], states]),
+    }
+    return Output(path, files, metadata)
+
+
+def _check_target(path: Path, known: Known) -> dict[str, Any]:
+    if path.exists() and any(not file.is_remote and path.samefile(file) for file in known):
+        raise InputError(f"the output {path} is one of the inputs: choose another")
+    return own_metadata(destination(path, "a file of results", own_metadata))
+
+
+def one_for_all(path: Path, known: Known, about: Mapping[str, Any]) -> Outputs:
+    """All the inputs to one file."""
+    output = _described(path, list(known), known, about)
+    output.earlier = (path, found) if (found := _check_target(path, known)) else None
+    return Outputs([output])
+
+
+def one_each(folder: Path, suffix: str, known: Known, about: Mapping[str, Any]) -> Outputs:
+    """Each input to a file of its own name, or refuse if the folder would not be one set."""
+    paths = (path for path in folder.rglob("[!.]*") if path.suffix in OUTPUT_SUFFIXES)
+    found = {path: own_metadata(path) for path in sorted(paths) if path.is_file()}
+    # A file that the user named, and one that an earlier release left, say nothing of a dataset.
+    found = {path: x for path, x in found.items() if x and ("dataset" in x or "settings" not in x)}
+    planned = [
+        _described(path, [file], known, {**about, "dataset": file.dataset})
+        for file, path in _mirrored(folder, suffix, known).items()
+    ]
+    for key in ("uuids", "paths"):  # the same input wherever it is; else a new one in its place
+        unclaimed = {(str(x.get(key)), x.get("dataset", ...)): path for path, x in found.items()}
+        for output in planned:
+            keys = [
+                (str(output.metadata[key]), name) for name in (output.files[0].dataset, None, ...)
+            ]
+            path = next((unclaimed[each] for each in keys if each in unclaimed), None)
+            if output.earlier is None and path in found:
+                output.earlier = path, found.pop(path)
+                if path.name == output.path.name and output.earlier[1].get("dataset") == keys[0][1]:
+                    output.path = path  # other inputs change how much of its path is mirrored
+    _refuse_clashes(planned, found, known)
+    datasets = {file.dataset for file in known}
+    uuids = {identity.uuid for identity in known.values()}
+    others = []
+    for path, metadata in found.items():
+        if uuids.intersection(metadata.get("uuids", ())):
+            raise InputError(
+                f"{path} already holds one of these inputs, from an earlier run: {_FIX}"
+            )
+        if None in datasets or metadata.get("dataset") in (None, *datasets):
+            if metadata.get("settings") != about["settings"]:
+                raise InputError(
+                    f"{path} is from an earlier run with another tree, selection, model or "
+                    f"release, and this run would not remake it: give its input too, {_FIX}"
+                )
+            others.append(metadata)
+    return Outputs(planned, others)
+
+
+def _refuse_clashes(planned: list[Output], unclaimed: Mapping[Path, Any], known: Known) -> None:
+    taken: dict[Path, InputFile] = {}
+    claimed = {output.earlier[0] for output in planned if output.earlier}
+    for output in planned:
+        path, (file,) = output.path, output.files
+        if (other := taken.setdefault(path, file)) is not file:
+            raise InputError(f"{other} and {file} would both be written to {path}")
+        if path not in claimed and (_check_target(path, known) or path in unclaimed):
+            raise InputError(f"{path} was made from another file of that name: {_FIX}")
+        trees = output.metadata["trees"]
+        if output.earlier and output.earlier[1].get("trees", trees) != trees:
+            raise InputError(f"{output.earlier[0]} was made from another tree of {file}: {_FIX}")
+
+
+def _mirrored(folder: Path, suffix: str, known: Known) -> dict[InputFile, Path]:
     """Mirror each dataset's folders, since grid jobs give many files the same name."""
-    datasets: dict[str, list[InputFile]] = {}
-    for file in files:
-        datasets.setdefault(file.dataset or "", []).append(file)
-    outputs: dict[Path, list[InputFile]] = {}
-    for dataset, members in datasets.items():
-        places = [PurePath(os.path.normpath(os.sep + str(file).lstrip(os.sep))) for file in members]
-        common = os.path.commonpath([place.parent for place in places])
+    places = {x: PurePath(os.path.normpath(os.sep + str(x).lstrip(os.sep))) for x in known}
+    paths: dict[InputFile, Path] = {}
+    for dataset in {file.dataset for file in known}:
+        members = {file: place for file, place in places.items() if file.dataset == dataset}
+        common = os.path.commonpath([place.parent for place in members.values()])
         # A dataset's name may be a path, as CMS's are; it must stay inside the folder.
-        base = folder.joinpath(*(part for part in dataset.split("/") if part != ".."))
-        for file, place in zip(members, places, strict=True):
-            path = base / place.relative_to(common).with_suffix(suffix)
-            if path in outputs:
-                raise InputError(f"{outputs[path][0]} and {file} would both be written to {path}")
-            outputs[path] = [file]
-    return outputs
-
-
-def _inode(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino
+        base = folder.joinpath(*(part for part in (dataset or "").split("/") if part != ".."))
+        paths |= {
+            x: base / place.relative_to(common).with_suffix(suffix) for x, place in members.items()
+        }
+    return {file: paths[file] for file in known}

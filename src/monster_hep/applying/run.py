@@ -1,42 +1,37 @@
 """``mh.apply``: from input files to output files, carrying on where an earlier run stopped."""
 
 import os
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import partial
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
 from importlib.metadata import version
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt, SkipValidation
 from tqdm import tqdm
 
-from monster_hep.applying.outputs import assign_outputs, digest, earlier_metadata
+from monster_hep.analysis.audit import choices_in, judge
+from monster_hep.applying.outputs import Known, Output, Outputs, is_folder, one_each, one_for_all
 from monster_hep.applying.summary import Summary
 from monster_hep.applying.tasks import ChunkOutput, Task
-from monster_hep.applying.workers import start_workers
-from monster_hep.atomic import remove_partials
+from monster_hep.applying.workers import Workers, start_workers
+from monster_hep.atomic import locked, remove_partials, writable
 from monster_hep.errors import InputError
+from monster_hep.events.plausibility import Evidence
 from monster_hep.inference.reconstructor import NeutrinoReconstructor
+from monster_hep.io.identity import digest, distinct
 from monster_hep.io.inputs import InputFile, Inputs, resolve_inputs
 from monster_hep.io.layout import load_layout
 from monster_hep.io.options import ReadOptions
-from monster_hep.io.reader import CHUNK_SIZE, stamp
+from monster_hep.io.reader import CHUNK_SIZE, naming
 from monster_hep.io.writer import FileFormat, open_writer
 from monster_hep.options import checked_call
 
 _BAR = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
-
-@dataclass(frozen=True)
-class _Output:
-    """One output file, with a task for each of its inputs."""
-
-    path: Path
-    tasks: list[Task]
-    metadata: dict[str, Any]
+Agreed = dict[str | None, Evidence]
+"""By dataset, the choices that its finished files made."""
 
 
 @checked_call
@@ -57,7 +52,8 @@ def apply(
     """Write both neutrinos for every entry of the inputs, in order.
 
     An output appears whole or not at all. One that an earlier run made from the same input, model
-    and settings is kept, so a rerun carries on.
+    and settings is kept, so a rerun carries on. A rerun that would leave a folder with an event
+    twice, or with outputs that were made in different ways, is refused.
 
     Args:
         inputs: Paths, URLs, globs or coffea filesets.
@@ -86,77 +82,103 @@ def apply(
     read = replace(read or ReadOptions(), extras=reco.signature.extras, truth=None, weight=())
     if read.layout is not None:
         read = replace(read, layout=load_layout(read.layout))
-    new_task = partial(
-        Task, entries=slice(entry_start, entry_stop), read=read, reco=reco, chunk_size=chunk_size
-    )
-    settings = [asdict(read), entry_start, entry_stop]
+    folder, failures = is_folder(output, file_format), list[InputError]()
+    path = writable(output, folder=folder)
+    files = resolve_inputs(inputs)
+    known = distinct(files, read, per_dataset=folder, failures=failures if folder else None)
+    about = _about(known, read, reco, [entry_start, entry_stop, file_format == "parquet"])
 
-    summary, failures, pending = Summary(reco.fingerprint), [], []
-    for path, files in assign_outputs(resolve_inputs(inputs), output, file_format).items():
-        try:
-            stamps = [stamp(file) for file in files]
-            metadata = _describe(files, reco, [stamps, settings])
-            in_folder = path != Path(output).expanduser()
-            earlier = earlier_metadata(path, metadata["paths"] if in_folder else None)
-        except InputError as error:
-            failures.append(error)
-            continue
-        if earlier.get("identity") == metadata["identity"]:
-            summary.add(path, earlier, reused=True)
-        else:
-            sizes = (found["size"] or 1 for found in stamps)
-            pending.append(_Output(path, list(map(new_task, files, sizes)), metadata))
+    def tasks_of(file: InputFile) -> list[Task]:
+        spans, identity = file.spans(entry_start, entry_stop), known[file]
+        size = identity.size // len(spans)
+        return [Task(file, identity, size, span, read, reco, chunk_size) for span in spans]
 
-    tasks = [task for each in pending for task in each.tasks]
-    total = sum(task.size for task in tasks)
-    with (
-        start_workers(workers, scheduler, uses_gpu=reco.device != "cpu") as pool,
-        tqdm(total=total, bar_format=_BAR, disable=None if progress and tasks else True) as bar,
-    ):
-        results = pool.results(tasks)
-        for each in pending:
-            try:
-                _write(each, chain.from_iterable(islice(results, len(each.tasks))), bar)
-                summary.add(each.path, each.metadata, reused=False)
-            except InputError as error:
-                failures.append(error)
+    if folder:
+        path.mkdir(parents=True, exist_ok=True)
+    with locked(path, wait=False):
+        suffix = f".{file_format or 'root'}"
+        outputs = (
+            one_each(path, suffix, known, about) if folder else one_for_all(path, known, about)
+        )
+        remove_partials(path, recursive=folder)
+        outputs.move_kept()
+        tasks = {
+            each.path: [task for file in each.files for task in tasks_of(file)]
+            for each in outputs.planned
+            if not each.kept
+        }
+        with start_workers(workers, scheduler, uses_gpu=reco.device.startswith("cuda")) as pool:
+            summary = Summary(reco.fingerprint)
+            failures += _make(outputs, tasks, pool, summary, progress)
     if failures:
         raise _combined(failures, summary) from failures[0]
     return summary
 
 
-def _describe(
-    files: Sequence[InputFile], reco: NeutrinoReconstructor, depends_on: Any
+def _about(
+    known: Known, read: ReadOptions, reco: NeutrinoReconstructor, further: list[Any]
 ) -> dict[str, Any]:
-    """An output's metadata, known without opening its inputs."""
-    release = version("monster-hep")
-    trees = [file.tree for file in files]
-    return {
-        "version": release,
-        "fingerprint": reco.fingerprint,
-        "estimator": reco.estimator,
-        "inputs": [Path(str(file)).name for file in files],
-        "paths": digest(
-            [str(file) if "://" in file.path else Path(file).resolve() for file in files]
-        ),
-        "identity": digest([release, reco.fingerprint, trees, depends_on]),
-    }
+    """What every output says of how it was made."""
+    trees = sorted({read.tree or file.tree or "" for file in known} - {"", "Events"})
+    made_by = {"version": version("monster-hep"), "fingerprint": reco.fingerprint, "trees": trees}
+    settings = digest([made_by, asdict(replace(read, tree=None)), further])
+    return made_by | {"estimator": reco.estimator, "settings": settings}
 
 
-def _write(output: _Output, chunks: Iterator[ChunkOutput], bar: Any) -> None:
-    counts: Counter[str] = Counter()
-    choices = set()
-    remove_partials(output.path)
+def _make(
+    outputs: Outputs,
+    tasks: dict[Path, list[Task]],
+    pool: Workers,
+    summary: Summary,
+    progress: bool,
+) -> list[InputError]:
+    failures, agreed = [], defaultdict[str | None, Evidence](Evidence)
+    for metadata in (*outputs.others, *(each.kept for each in outputs.planned if each.kept)):
+        agreed[metadata.get("dataset")] += Evidence(map(tuple, metadata["agreed"]))
+    everything = [task for group in tasks.values() for task in group]
+    results, hidden = pool.results(everything), None if progress and tasks else True
+    with tqdm(total=sum(task.size for task in everything), bar_format=_BAR, disable=hidden) as bar:
+        for output in outputs.planned:
+            try:
+                if not output.kept:
+                    # The tasks come first, so that zip takes no result of the next output.
+                    own = zip(tasks[output.path], results, strict=False)
+                    _write(output, own, agreed, bar, outputs.remove_stale)
+                summary.add(output.path, output.kept or output.metadata, reused=bool(output.kept))
+            except InputError as error:
+                failures.append(error)
+                deque(own, maxlen=0)
+    return failures
+
+
+def _write(
+    output: Output,
+    tasks: Iterator[tuple[Task, Iterator[ChunkOutput]]],
+    agreed: Agreed,
+    bar: Any,
+    before_it_appears: Callable[[Path], None],
+) -> None:
+    counts, choices, made = Counter[str](), set(), defaultdict[str | None, Evidence](Evidence)
     try:
         with open_writer(output.path, output.metadata) as writer:
-            for rows in chunks:
-                writer.write(rows.columns)
-                counts.update(rows.counts)
-                choices.add(rows.choices)
-                bar.update(rows.size)
-            output.metadata.update(counts=dict(+counts), choices=sorted(choices))
+            for task, chunks in tasks:
+                dataset, own_counts = task.file.dataset, Counter[str]()
+                evidence = choices_in(agreed[dataset] + made[dataset])
+                with naming(task.file):
+                    for chunk in chunks:
+                        judge(evidence := evidence + chunk.evidence)
+                        writer.write(chunk.columns)
+                        own_counts.update(chunk.counts)
+                        choices.add(chunk.choices)
+                        bar.update(chunk.size)
+                    judge(evidence, own_counts)
+                counts, made[dataset] = counts + own_counts, choices_in(evidence)
+            output.metadata.update(counts=dict(counts), choices=sorted(choices - {""}))
+            output.metadata["agreed"] = sorted(sum(made.values(), Evidence()))
+            before_it_appears(output.path)
     except OSError as error:  # The writers' own errors name no file, or only the hidden one.
         raise OSError(f"cannot write {output.path}: {error.strerror or error}") from error
+    agreed.update(made)
 
 
 def _combined(failures: Sequence[InputError], summary: Summary) -> InputError:

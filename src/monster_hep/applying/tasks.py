@@ -3,13 +3,24 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
-from monster_hep.analysis.chunks import NOMINAL, output_columns, reconstruct, with_baseline
-from monster_hep.analysis.selection import read_ids, select
+from monster_hep.analysis.audit import audit, judge
+from monster_hep.analysis.chunks import (
+    NOMINAL,
+    event_ids,
+    output_columns,
+    reconstruct,
+    with_baseline,
+)
+from monster_hep.analysis.selection import Fields, read_ids, select
 from monster_hep.arrays import Array
+from monster_hep.events.flat import Events
+from monster_hep.events.plausibility import Evidence
 from monster_hep.inference.reconstructor import NeutrinoReconstructor
+from monster_hep.io.identity import Identity, refuse_replaced
 from monster_hep.io.inputs import InputFile
 from monster_hep.io.options import ReadOptions
 from monster_hep.io.plan import Plan
@@ -29,6 +40,7 @@ class ChunkOutput:
     columns: dict[str, Array]
     counts: dict[str, int]
     choices: str
+    evidence: Evidence
     size: int
 
 
@@ -41,6 +53,7 @@ class Task:
     """
 
     file: InputFile
+    identity: Identity
     size: int
     entries: slice
     read: ReadOptions
@@ -51,6 +64,11 @@ class Task:
     def stream(self, parts: int | None = None) -> Iterator["ChunkOutput | Task"]:
         """Yield the rows, chunk by chunk, or tasks for about ``parts`` shares of the entries."""
         with open_planned(self.file, self.read, self.reco.signature) as (source, plan):
+            if plan is None:
+                yield self._output(
+                    Events.none(self.reco.signature), {}, range(0), "", Evidence(), self.size
+                )
+                return
             entries = range(source.entries)[self.entries]
             spans = [entries]
             if parts is not None and not self.is_share:
@@ -58,21 +76,35 @@ class Task:
                 length = max(min(math.ceil(len(entries) / parts), int(most)), self.chunk_size)
                 spans = list(split(entries, source.boundaries(plan.branches), length))
             if len(spans) == 1:
-                yield from self._rows(source, plan, entries)
+                yield from self._chunks(source, plan, entries)
+                refuse_replaced(self.file, self.identity)
                 return
             for span in spans:
                 size = self.size * len(span) // len(entries)
                 yield replace(self, size=size, entries=slice(span.start, span.stop), is_share=True)
 
-    def _rows(self, source: Source, plan: Plan, entries: range) -> Iterator[ChunkOutput]:
+    def _chunks(self, source: Source, plan: Plan, entries: range) -> Iterator[ChunkOutput]:
         start = entries.start
-        for columns in read_columns(source, plan.branches, entries, self.chunk_size):
+        for columns in read_columns(self.file, source, plan.branches, entries, self.chunk_size):
+            evidence = audit(plan, columns, Path(str(self.file)).name)
+            judge(evidence)  # before the reconstruction, whose advice would be for Python callers
             events = select(plan, columns)
-            variations = reconstruct({NOMINAL: events}, with_baseline(self.reco))
-            ids = {"event": np.arange(len(events)) + start, **read_ids(plan, columns)}
-            if "lumi" in ids:
-                ids["luminosityBlock"] = ids.pop("lumi")
-            start += len(events)
+            own, start = range(start, start + len(events)), start + len(events)
             size = self.size * len(events) // len(entries) if entries else self.size
-            counts = variations[NOMINAL].results["network"].counts()
-            yield ChunkOutput(output_columns(ids, variations), counts, plan.describe(), size)
+            yield self._output(
+                events, read_ids(plan, columns), own, plan.describe(), evidence, size
+            )
+
+    def _output(
+        self,
+        events: Events,
+        ids: Fields,
+        entries: range,
+        choices: str,
+        evidence: Evidence,
+        size: int,
+    ) -> ChunkOutput:
+        variations = reconstruct({NOMINAL: events}, with_baseline(self.reco))
+        columns = output_columns(event_ids(ids, entries, self.identity.uuid), variations)
+        counts = variations[NOMINAL].results["network"].counts()
+        return ChunkOutput(columns, counts, choices, evidence, size)

@@ -1,8 +1,6 @@
 """The commands. Each calls the public function of its name, and prints what that returns."""
 
-import glob
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -51,7 +49,6 @@ def apply(read: Options, model: Options, options: Options, inputs: list[str], ou
     "--output",
     "outputs",
     multiple=True,
-    type=click.Path(dir_okay=False, path_type=Path),
     help="A .html file for the report or a .json file for the figures. May be repeated.",
 )
 @click.option(
@@ -68,19 +65,12 @@ def apply(read: Options, model: Options, options: Options, inputs: list[str], ou
     help="The point estimate. May be repeated.  [default: each model's]",
 )
 def evaluate(
-    read: Options, inputs: list[str], outputs: list[Path], models: list[str], estimators: list[str]
+    read: Options, inputs: list[str], outputs: list[Any], models: list[str], estimators: list[str]
 ) -> None:
     """Compare models and the W-mass baseline with the truth in INPUTS."""
-    from monster_hep.evaluation.run import Evaluation
+    from monster_hep.evaluation.run import report_path
 
-    writers = {".html": Evaluation.write_html, ".json": Evaluation.write_json}
-    matches = [match for name in inputs for match in glob.glob(name, recursive=True)]  # noqa: PTH207
-    sources = [Path(name) for name in (*inputs, *matches, *models) if Path(name).exists()]
-    for output in outputs:
-        if output.suffix.lower() not in writers:
-            raise mh.InputError(f"{output} must end in .html (the report) or .json (the figures)")
-        if output.exists() and any(map(output.samefile, sources)):
-            raise mh.InputError(f"{output} is also an input: choose another name for the output")
+    outputs = list(map(report_path, outputs))
     recos = {
         f"{model} ({name})" if name else model: mh.NeutrinoReconstructor(
             model, estimator=name or None
@@ -91,7 +81,9 @@ def evaluate(
     evaluation = mh.evaluate(inputs, read=mh.ReadOptions(**read), models=recos, progress=True)
     click.echo(evaluation)
     for output in outputs:
-        writers[output.suffix.lower()](evaluation, output)
+        (evaluation.write_json if output.suffix.lower() == ".json" else evaluation.write_html)(
+            output
+        )
         click.echo(f"Wrote {output}")
 
 
@@ -110,6 +102,7 @@ def train(read: Options, options: Options, inputs: list[str], output: str) -> No
             f"  validation P68 {result['p68']:.1f} GeV and P95 {result['p95']:.0f} GeV, "
             f"on {result['validation_events']:,} events, after epoch {result['epoch']}"
         )
+    click.echo(f"  top mass: {info.describe_top_mass()}")
 
 
 @click.command(cls=Command, groups=[Group("export")])

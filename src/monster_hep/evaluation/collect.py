@@ -22,8 +22,10 @@ from monster_hep.inference.method import Method
 from monster_hep.inference.reconstructor import NeutrinoReconstructor
 from monster_hep.model.info import JetCuts
 from monster_hep.model.signature import Signature
+from monster_hep.nn.seen import TrainedEvents
 
 CHUNK_SIZE = 20_000
+_UNSEEN, _ANSWERED = "that trained no model", "answered by every method"
 
 
 def joint_signature(recos: Iterable[NeutrinoReconstructor]) -> Signature:
@@ -57,20 +59,24 @@ def collect(
     methods: dict[str, Method] = {**recos, **({BASELINE: baseline} if baseline else {})}
     samples: list[Sample] = []
     parts: dict[str, list[Prediction]] = {name: [] for name in methods}
-    counts = dict.fromkeys(("read", "selected", "with truth", "answered by every method"), 0)
+    counts = dict.fromkeys(("read", "selected", "with truth", _UNSEEN, _ANSWERED), 0)
+    records = [TrainedEvents.of(model) for model in {reco.model for reco in recos.values()}]
     for chunk in chunks:
         if not chunk.truth:
             raise InputError("evaluation needs the true neutrino: give the objects a truth")
         selected = chunk.status == 0
-        events = chunk.read(np.flatnonzero(selected & chunk.has_truth(signature)))
+        known = chunk.read(np.flatnonzero(selected & chunk.has_truth(signature)))
+        padded = pad(known, signature, cuts)
+        unseen = np.flatnonzero(~np.any([record.among(padded) for record in records], axis=0))
+        events = known.read(unseen)
         done = reconstruct({NOMINAL: events}, methods, posteriors=True)[NOMINAL]
         rows = np.flatnonzero(done.answered)
-        left = (len(chunk), int(selected.sum()), len(events), len(rows))
-        examples = max(EXAMPLE_EVENTS - counts["answered by every method"], 0)
+        left = (len(chunk), int(selected.sum()), len(known), len(events), len(rows))
+        examples = max(EXAMPLE_EVENTS - counts[_ANSWERED], 0)
         counts = {key: counts[key] + n for key, n in zip(counts, left, strict=True)}
         if not len(rows):
             continue
-        samples.append(sample := pad(events.read(rows), signature, cuts))
+        samples.append(sample := padded.take(unseen[rows]))
         if not np.isfinite(sample.weight).all():
             raise InputError("an event's weight is missing or not finite: fix it, or give none")
         figures = {
@@ -80,6 +86,8 @@ def collect(
         for name, result in done.results.items():
             further = figures[done.posteriors[name]] if name in recos else {}
             parts[name].append(prediction_of(result, rows, sample) | further)
+    if counts[_UNSEEN] == counts["with truth"]:
+        del counts[_UNSEEN]
     if not samples:
         raise InputError(
             f"no event is left to evaluate ({describe(counts)}): check the selection and the "

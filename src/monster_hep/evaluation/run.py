@@ -13,9 +13,9 @@ import hist
 import numpy as np
 from tqdm import tqdm
 
-from monster_hep.analysis.selection import iterate_events
 from monster_hep.analysis.spectra import Histogram
-from monster_hep.atomic import atomic_path
+from monster_hep.analysis.streaming import iterate_events
+from monster_hep.atomic import atomic_path, destination
 from monster_hep.errors import InputError
 from monster_hep.evaluation.bootstrap import Estimate
 from monster_hep.evaluation.collect import CHUNK_SIZE, collect, describe, joint_signature
@@ -73,15 +73,20 @@ class Evaluation:
 
     def write_json(self, path: str | os.PathLike[str]) -> None:
         """Write ``to_dict()`` as JSON."""
-        _write(path, json.dumps(self.to_dict(), indent=1, allow_nan=False))
+        _write(report_path(path, ".json"), json.dumps(self.to_dict(), indent=1, allow_nan=False))
 
     def write_html(self, path: str | os.PathLike[str]) -> None:
         """Write the report, as one self-contained file."""
-        _write(path, html_report(self.comparison, {"Events": describe(self.counts), **self.facts}))
+        facts = {"Events": describe(self.counts), **self.facts}
+        _write(report_path(path, ".html"), html_report(self.comparison, facts))
 
     def __str__(self) -> str:
         tables = summary_tables(self.comparison).values()
-        return "\n\n".join([f"Events: {describe(self.counts)}", *map(str, tables)])
+        masses = [
+            f"{key}: {text}" for key, text in self.facts.items() if key.startswith("Top mass")
+        ]
+        heading = "\n".join([f"Events: {describe(self.counts)}", *masses])
+        return "\n\n".join([heading, *map(str, tables)])
 
 
 def evaluate(
@@ -127,6 +132,7 @@ def evaluate(
         facts["Options"] = "\n".join(options) or "none"
     for name, reco in recos.items():
         facts[f"Model {name}"] = f"estimator {reco.estimator}, fingerprint {reco.fingerprint}"
+        facts[f"Top mass in {name}"] = reco.info.describe_top_mass()
     with tqdm(chunks, "evaluate", unit=" chunks", disable=None if progress else True) as bar:
         sample, predictions, counts = collect(bar, recos)
     return Evaluation(Comparison(sample, predictions), counts, facts)
@@ -178,6 +184,20 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _write(path: str | os.PathLike[str], text: str) -> None:
-    with atomic_path(Path(path)) as partial:
+def report_path(output: str | os.PathLike[str], suffix: str | None = None) -> Path:
+    """Return the path of a report or of the figures, unless it would replace anything else."""
+    marks = {".html": "<title>Neutrino reconstruction", ".json": '"Version": "monster_hep'}
+    mark = marks.get(suffix or Path(output).suffix.lower())
+    if mark is None:
+        raise InputError(f"{output} must end in .html (the report) or .json (the figures)")
+
+    def is_ours(path: Path) -> bool:
+        with path.open(encoding="utf-8") as file:
+            return mark in file.read(400)
+
+    return destination(output, "an evaluation", is_ours)
+
+
+def _write(path: Path, text: str) -> None:
+    with atomic_path(path) as partial:
         partial.write_text(text, encoding="utf-8")

@@ -56,6 +56,15 @@ class Events:
 
     units = "GeV"
 
+    @classmethod
+    def none(cls, signature: Signature) -> "Events":
+        """No events, with every row that a signature reads."""
+        nothing = np.zeros(0, np.int64)
+        columns, jets = (
+            dict.fromkeys(x, nothing) for x in (signature.event_rows, signature.jet_rows)
+        )
+        return cls(nothing, columns, jets, nothing, numbers=nothing)
+
     def __len__(self) -> int:
         return len(self.status)
 

@@ -16,11 +16,11 @@ _HIGHEST = {"met_resolution": 100.0}
 # A tenth of MET may lie below 7 GeV, and so look right in MeV; nothing in GeV looks right as MeV.
 _SHARES = {"high": 0.5, "low": 0.9}
 
-Evidence = Counter[tuple[str, str]]
+Evidence = Counter[tuple[str, ...]]
 """By input, how many of its values were "seen", and how many were too "high" and too "low"."""
 
 
-def _probed(length: int) -> Positions:
+def probed(length: int) -> Positions:
     return slice(0, length) if length < 4 * len(_PROBES) else (_PROBES * length).astype(int)
 
 
@@ -28,7 +28,7 @@ def weigh(sizes: Mapping[str, Array]) -> Evidence:
     """Probe some inputs, each given in GeV with at most one value per event."""
     evidence = Evidence()
     for name, values in sizes.items():
-        probes = [x for x in values[_probed(len(values))].tolist() if x > 0]
+        probes = [x for x in values[probed(len(values))].tolist() if x > 0]
         highest = _HIGHEST.get(name, MAX_PT)
         evidence[name, "seen"] = len(probes)
         if probes and not 1 <= min(probes) <= max(probes) <= highest:
@@ -41,7 +41,7 @@ def refuse_implausible(evidence: Evidence, units: str, fix: str = "pass units='{
     """Raise if most values of an input are a thousand times off, or are a variance."""
     wrong = {
         name: side
-        for (name, side), count in evidence.items()
+        for (name, side, *_), count in evidence.items()
         if side in _SHARES
         and count >= max(FEWEST_WITNESSES, _SHARES[side] * evidence[name, "seen"])
     }
@@ -67,7 +67,7 @@ def refuse_implausible(evidence: Evidence, units: str, fix: str = "pass units='{
 def check_sample(events: Events, units: str) -> None:
     """Judge the inputs of events that all have their leptons and MET."""
     if len(events) >= FEWEST_WITNESSES:
-        columns, some = events.columns, _probed(len(events))
+        columns, some = events.columns, probed(len(events))
         sizes = {"lepton": columns["lepton_pt"], "met": columns["met_pt"]}
         if events.jets:
             sizes["jets"] = events.jets["pt"][events.starts[some][events.counts[some] > 0]]

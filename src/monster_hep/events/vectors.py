@@ -11,6 +11,7 @@ from monster_hep.arrays import Array, Mask, Positions, spread
 from monster_hep.errors import InputError
 from monster_hep.events import buffers
 from monster_hep.events.buffers import Gathered, Layout
+from monster_hep.events.plausibility import FEWEST_WITNESSES
 from monster_hep.model.signature import VECTOR
 from monster_hep.physics.kinematics import Momentum
 
@@ -30,6 +31,7 @@ _SPELLINGS = {
     "energy": ("energy", "e", "t"),
     **{name: (name,) for name in ("pdgid", "charge", "eta", "theta", "phi")},
 }
+_ROUNDING = 4e-3  # what storing each field with ten bits of mantissa can leave
 _EXACT_CASE = {"t", "tau"}  # Delphes's T is a time and its Tau a jet shape
 
 
@@ -58,6 +60,9 @@ def choose_fields(fields: tuple[str, ...], wanted: Quantities, name: str) -> dic
     if wanted != TRANSVERSE:
         chosen |= first(["eta"], ["pz"], ["theta"], needed="eta or pz")
         chosen |= first(["mass"], ["energy"], needed="mass or energy" if name == "jets" else "")
+    if "pt" in chosen:  # a second form is read only to check the first
+        twins = ("px", "py", "pz") if "eta" in chosen else ("px", "py")
+        chosen |= {q: folded[q] for q in twins if q in folded and {"px", "py"} <= folded.keys()}
     if "is_muon" in wanted:
         chosen |= first(["pdgid"])
     if "charge" in wanted:
@@ -96,6 +101,21 @@ def polar(stored: Mapping[str, Array], scale: float = 1) -> dict[str, Array]:
     return {"pt": in_gev(pt), "eta": eta, "phi": phi, "mass": in_gev(mass)}
 
 
+def _where_forms_agree(stored: dict[str, Array], name: str) -> Array:
+    """Return pt, or NaN where the Cartesian fields tell of another momentum than the polar ones."""
+    pt, phi = stored["pt"], stored["phi"]
+    apart = abs(pt * np.cos(phi) - stored["px"]) + abs(pt * np.sin(phi) - stored["py"])
+    if "eta" in stored and "pz" in stored:
+        apart += abs(pt * np.sinh(stored["eta"]) - stored["pz"]) / np.cosh(stored["eta"])
+    disagree = (apart > _ROUNDING * pt) & (pt > 0)
+    if disagree.sum() >= max(FEWEST_WITNESSES, 0.05 * len(pt)):
+        raise InputError(
+            f"{name} has both pt and phi and px and py, and they disagree: one pair was changed "
+            "without the other. Pass only the fields that are right"
+        )
+    return np.where(disagree, np.nan, pt)
+
+
 def _is_muon(record: Layout, stored: dict[str, Array], mass: Array) -> Array:
     if "pdgid" in stored:
         is_muon: Mask = abs(stored["pdgid"]) == 13
@@ -124,6 +144,8 @@ def momentum_reader(
             content = record.contents[record.field_to_index(field)]
             stored[quantity], filled = buffers.numbers(content, rows, f"{name}.{field}")
             present = buffers.both(present, filled)
+        if "pt" in stored and "px" in stored:
+            stored["pt"] = _where_forms_agree(stored, name)
         found = polar(stored, scale)
         if "is_muon" in wanted:
             found["is_muon"] = _is_muon(record, stored, found["mass"])

@@ -6,16 +6,19 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from monster_hep.analysis.audit import audit, judge
 from monster_hep.analysis.selection import select
 from monster_hep.errors import InputError
 from monster_hep.events.buffers import column_of
+from monster_hep.events.plausibility import Evidence
 from monster_hep.inspection.draft import draft_layout
-from monster_hep.io.inputs import resolve_inputs
+from monster_hep.io.inputs import InputFile, resolve_inputs
 from monster_hep.io.layout import LEPTON_TABLES, Layout
 from monster_hep.io.options import ReadOptions
 from monster_hep.io.plan import (
     Plan,
     choices,
+    default_met,
     find_layout,
     is_physlite,
     make_plan,
@@ -26,7 +29,18 @@ from monster_hep.io.reader import open_with_layout, read_columns
 from monster_hep.io.sources import Source
 
 _EXAMINED = 10_000
-_FLAGS = ("layout", "tree", "btag", "met", "met_resolution", "min_jets", "min_btags")
+_OPEN_TAGGER = "TAGGER:THRESHOLD"
+_FLAGS = (
+    "layout",
+    "tree",
+    "btag",
+    "met",
+    "met_resolution",
+    "met_covariance",
+    "top_mass",
+    "min_jets",
+    "min_btags",
+)
 
 
 @dataclass
@@ -113,7 +127,7 @@ def inspect(file: str | os.PathLike[str], *, read: ReadOptions | None = None) ->
     with open_with_layout(first, read) as (source, layout):
         found = Inspection(str(first), source.tree, source.entries)
         try:
-            read = _examine(found, source, layout or find_layout(source.branches), read)
+            read = _examine(found, first, source, layout or find_layout(source.branches), read)
         except InputError as error:
             found.problem = str(error)
             if found.layout is not None or is_physlite(source.branches):
@@ -123,12 +137,17 @@ def inspect(file: str | os.PathLike[str], *, read: ReadOptions | None = None) ->
     words = ["monster-hep", "apply", os.fspath(file), "-o", "neutrinos.root"]
     for name in _FLAGS:
         if value := getattr(read, name):
-            words += [f"--{name.replace('_', '-')}", str(value)]
+            words += [
+                f"--{name.replace('_', '-')}",
+                ",".join(map(str, value)) if isinstance(value, tuple) else str(value),
+            ]
     found.command = shlex.join(words)
     return found
 
 
-def _examine(found: Inspection, source: Source, layout: Layout, read: ReadOptions) -> ReadOptions:
+def _examine(
+    found: Inspection, file: InputFile, source: Source, layout: Layout, read: ReadOptions
+) -> ReadOptions:
     """Fill in the findings, and return the options with a placeholder for each open choice."""
     jets, available = layout.tables["jets"], source.branches
     found.layout = layout.name
@@ -136,18 +155,22 @@ def _examine(found: Inspection, source: Source, layout: Layout, read: ReadOption
     found.taggers = taggers(jets, available)
     trial = replace(read, truth=read.truth or ("auto" if _has_truth(layout, source) else None))
     # The lepton yield depends on neither of these choices, so any candidate serves to count it.
-    if read.met is None and len(found.mets) > 1 and layout.tables["met"].names[0] not in found.mets:
+    if read.met is None and found.mets and default_met(layout, available) is None:
         trial, read = replace(trial, met=found.mets[0]), replace(read, met="MET_NAME")
     if read.btag is None and jets.btag is None and found.taggers and not read.min_btags:
         trial = replace(trial, btag=f"{found.taggers[0]}:0")
         if len(found.taggers) > 1 or not _is_flag(source, jets.prefix + found.taggers[0]):
-            read = replace(read, btag="TAGGER:THRESHOLD")
+            read = replace(read, btag=_OPEN_TAGGER)
 
     plan = make_plan(layout, trial, available, None)
     found.cuts = _describe_cuts(plan)
     found.examined = min(source.entries, _EXAMINED)
     found.with_truth = None if trial.truth is None else 0
-    for columns in read_columns(source, plan.branches, range(found.examined), _EXAMINED):
+    for columns in read_columns(file, source, plan.branches, range(found.examined), _EXAMINED):
+        evidence = audit(plan, columns, found.file)
+        if read.btag == _OPEN_TAGGER:  # the one that stands in may be unfilled
+            evidence = Evidence({key: n for key, n in evidence.items() if key[0] != "tagger"})
+        judge(evidence)
         selected = select(plan, columns).present()[0]
         found.selected += len(selected)
         if found.with_truth is not None:

@@ -40,6 +40,10 @@ class Table:
     prefix: str = ""
     taggers: Texts = ()
     names: Texts = ()
+    vector: Text | None = None
+    rather: Text | None = None
+    rather_with: Texts = ()
+    rather_without: Texts = ()
 
     def needs(self) -> list[str]:
         """Every branch that the table reads."""
@@ -117,7 +121,7 @@ def _table(kind: str, stored: Any) -> Table:
         branches = {name: values.pop(name) for name in quantities if name in values}
         for options in choices:
             given = [name for option in options for name in option if name in branches]
-            if given not in options:
+            if given not in options and (given or "vector" not in values):
                 wanted = " or ".join(", ".join(option) for option in options if option)
                 raise InputError(f"give {wanted}; found {', '.join(given) or 'none of them'}")
         return Table(branches=branches, **values)
@@ -130,12 +134,12 @@ _LEPTON = (_MOMENTUM, "mass|energy|", "charge|")
 # A table needs one alternative of each group, where an empty one makes it optional; then its keys.
 _TABLES: Mapping[str, tuple[tuple[str, ...], str]] = {
     "ids": (("run|", "lumi|", "event|"), ""),
-    "electron": (_LEPTON, "cuts min_pt max_eta"),
-    "muon": (_LEPTON, "cuts min_pt max_eta"),
-    "lepton": (_LEPTON, "cuts min_pt max_eta is_muon"),
-    "jets": ((_MOMENTUM, "mass|energy"), "cuts btag leptonic_b prefix taggers"),
-    "met": (("pt phi|px py",), "names"),
-    "truth": ((_MOMENTUM, "decay|", "top_mass|"), "names"),
+    "electron": (_LEPTON, "vector cuts min_pt max_eta names"),
+    "muon": (_LEPTON, "vector cuts min_pt max_eta names"),
+    "lepton": (_LEPTON, "vector cuts min_pt max_eta is_muon"),
+    "jets": ((_MOMENTUM, "mass|energy"), "vector cuts btag leptonic_b prefix taggers"),
+    "met": (("pt phi|px py",), "vector names rather rather_with rather_without"),
+    "truth": ((_MOMENTUM, "decay|", "top_mass|"), "vector names"),
     "particles": (("pt eta phi pdg_id status mother", "flags|", "mass|", "number|"), ""),
-    "targets": ((f"{_MOMENTUM}|", "mass|energy|"), "jet"),
+    "targets": ((f"{_MOMENTUM}|", "mass|energy|"), "vector jet"),
 }

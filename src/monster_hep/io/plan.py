@@ -1,7 +1,7 @@
 """Fitting a layout and the user's options to the branches that one file has."""
 
 import difflib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +14,17 @@ from monster_hep.model.signature import CONDITIONS, Signature
 _FLAT_NAMES = {
     "met": Table(branches={"pt": "{name}_pt", "phi": "{name}_phi"}),
     "truth": Table(branches={"pt": "{name}_pt", "eta": "{name}_eta", "phi": "{name}_phi"}),
+}
+# Of ROOT's TVector2, TVector3 and TLorentzVector, and the vectors of ROOT::Math.
+_MEMBERS = {
+    "pt": "fCoordinates.fPt fCoordinates.fRho fCoordinates.fR",
+    "eta": "fCoordinates.fEta",
+    "phi": "fCoordinates.fPhi",
+    "px": "fCoordinates.fX fP.fX fX",
+    "py": "fCoordinates.fY fP.fY fY",
+    "pz": "fCoordinates.fZ fP.fZ fZ",
+    "mass": "fCoordinates.fM",
+    "energy": "fCoordinates.fE fCoordinates.fT fE",
 }
 
 
@@ -44,6 +55,19 @@ class Plan:
     def without_labels(self) -> "Plan":
         """The same, for a reader that needs no truth but the vectors."""
         return replace(self, tables=without_labels(self.tables), labels=False)
+
+    def choices(self) -> dict[str, str]:
+        """Whatever the files of one sample must agree on."""
+        tables = {key: self.tables[key] for key in (*LEPTON_TABLES, "jets") if key in self.tables}
+        listed: dict[str, Iterable[object]] = {
+            **{f"cuts on {key}": table.cuts for key, table in tables.items()},
+            **{key: list(table.branches.values())[:1] for key, table in tables.items()},
+            "cuts on events": self.cuts,
+            "b-tag": [self.tables["jets"].btag],
+            "MET": self.tables["met"].needs(),
+            "weight": self.weights,
+        }
+        return {key: ", ".join(map(str, items)) or "none" for key, items in listed.items()}
 
     def describe(self) -> str:
         """The choices that change the physics, in one line."""
@@ -82,13 +106,16 @@ def make_plan(
     layout: Layout, options: ReadOptions, available: Collection[str], signature: Signature | None
 ) -> Plan:
     """Resolve every name, or raise an error that lists the candidates."""
+    layout = _with_members(layout, available)
     absent = {name for name in layout.optional if name not in available}
-    tables = {
-        key: _without(table, absent)
-        for key, table in layout.tables.items()
-        if key in (*LEPTON_TABLES, "ids")
-        and not absent & {table.branches.get("pt"), table.branches.get("px")}
-    }
+    tables = {}
+    for key in layout.tables.keys() & {*LEPTON_TABLES, "ids"}:
+        table = layout.tables[key]
+        if table.names:
+            table = _named(layout, key, (choices(layout, key, available) or table.names)[0])
+        if not absent & {table.branches.get("pt"), table.branches.get("px")}:
+            tables[key] = _without(table, absent)
+    tables = dict(sorted(tables.items()))
     if not tables.keys() & set(LEPTON_TABLES):
         raise InputError(f"no leptons: found none of {', '.join(sorted(absent))}")
     jets = _without(layout.tables["jets"], absent)
@@ -110,12 +137,18 @@ def make_plan(
     )
     for name in plan.branches:
         if name not in available:
+            if several := [each for each in available if each.endswith(f".{name}")]:
+                several = [each for each in several if "/" not in each]
+                raise InputError(
+                    f"{name!r} is part of several branches: say which of {', '.join(several[:8])}"
+                )
             raise InputError(f"no branch {name!r}; the nearest are {nearest(name, available)}")
     return plan
 
 
 def truth_tables(layout: Layout, name: str, available: Collection[str]) -> dict[str, Table]:
     """Where the truth is: ``truth`` with the jets' ``label`` if there is one, or ``particles``."""
+    layout = _with_members(layout, available)
     if name == "auto":
         found = [_named(layout, "truth", each) for each in choices(layout, "truth", available)]
         found += [table for key, table in layout.tables.items() if key == "truth"]
@@ -203,13 +236,48 @@ def _btag(jets: Table, text: str | None, available: Collection[str]) -> Cut:
     return replace(cut, branch=branch)
 
 
+def default_met(layout: Layout, available: Collection[str]) -> str | None:
+    """The MET that goes with the file's jets; None if that is the user's to choose."""
+    table, found = layout.tables["met"], choices(layout, "met", available)
+    has, lacks = (
+        [name in available for name in x] for x in (table.rather_with, table.rather_without)
+    )
+    if table.rather in found and any(has) and not any(lacks):
+        return table.rather
+    return None if len(found) > 1 and table.names[0] not in found else (found or table.names)[0]
+
+
+def _with_members(layout: Layout, available: Collection[str]) -> Layout:
+    """Spell out each ``vector`` as the members that its class has."""
+
+    def spelt_out(key: str, table: Table) -> Table:
+        if table.vector is None:
+            return table
+        members = {
+            role: name
+            for role, endings in _MEMBERS.items()
+            for name in (f"{table.vector}.{ending}" for ending in endings.split())
+            if name in available and (key != "met" or role in ("pt", "phi", "px", "py"))
+        }
+        if not members.keys() & {"pt", "px"}:
+            raise InputError(
+                f"{table.vector!r} is no vector; the nearest are {nearest(table.vector, available)}"
+            )
+        return replace(table, branches=members | table.branches, vector=None)
+
+    tables, targets = (
+        {key: spelt_out(key, table) for key, table in group.items()}
+        for group in (layout.tables, layout.targets)
+    )
+    return replace(layout, tables=tables, targets=targets)
+
+
 def _met(layout: Layout, name: str | None, available: Collection[str]) -> Table:
     table, found = layout.tables["met"], choices(layout, "met", available)
     if name is None and not table.names:
         return table
-    if name is None and len(found) > 1 and table.names[0] not in found:
+    if (name := name or default_met(layout, available)) is None:
         raise InputError(f"choose the MET with --met NAME, from: {', '.join(found)}")
-    name = name or (found or table.names)[0]
     table = _named(layout, "met", name)
     if found and not _present(table, available):
         raise InputError(f"no MET collection {name!r}; the choices are {', '.join(found)}")
@@ -220,7 +288,7 @@ def _named(layout: Layout, key: str, name: str) -> Table:
     table = layout.tables.get(key, Table())
     template = table if table.names else _FLAT_NAMES[key]
     filled = {role: text.replace("{name}", name) for role, text in template.branches.items()}
-    return Table(branches=filled)
+    return replace(template, branches=filled, names=())
 
 
 def _jet_branch(jets: Table, name: str, available: Collection[str]) -> str:

@@ -1,11 +1,9 @@
 """Streaming a file's branches, a chunk at a time."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
-
-import fsspec
+from typing import TypeVar
 
 from monster_hep.arrays import Column
 from monster_hep.errors import InputError
@@ -14,10 +12,13 @@ from monster_hep.io.inputs import InputFile, Inputs, resolve_inputs
 from monster_hep.io.layout import Layout, load_layout
 from monster_hep.io.options import ReadOptions
 from monster_hep.io.plan import Plan, find_layout, make_plan
-from monster_hep.io.sources import Source, open_source
+from monster_hep.io.sources import Arrays, Source, open_source
 from monster_hep.model.signature import Signature
 
 CHUNK_SIZE = 100_000
+_ATTEMPTS = 3
+
+T = TypeVar("T")
 
 
 def required_branches(inputs: Inputs, read: ReadOptions | None = None) -> list[str]:
@@ -35,16 +36,10 @@ def required_branches(inputs: Inputs, read: ReadOptions | None = None) -> list[s
     names: set[str] = set()
     for file in {file.dataset: file for file in reversed(resolve_inputs(inputs))}.values():
         with open_planned(file, read or ReadOptions()) as (source, plan):
-            counts = {f"n{name.partition('_')[0]}" for name in plan.branches}
-            names.update(plan.branches, counts & source.branches.keys())
+            branches = plan.branches if plan else []
+            counts = {f"n{name.partition('_')[0]}" for name in branches}
+            names.update(branches, counts & source.branches.keys())
     return sorted(names)
-
-
-def stamp(file: InputFile) -> dict[str, Any]:
-    """A file's size, times and whatever else its file system offers to tell that it changed."""
-    with _naming(file), _reading():
-        system, path = fsspec.url_to_fs(file.path)
-        return dict(system.info(path))
 
 
 @contextmanager
@@ -57,28 +52,35 @@ def open_with_layout(
     """
     layout = None if options.layout is None else load_layout(options.layout)
     tree = options.tree or file.tree or (layout.tree if layout else None)
-    with _naming(file), ExitStack() as stack:
-        with _reading():
-            source = open_source(file.path, tree, stack)
-        yield source, layout
+    with naming(file), ExitStack() as stack:
+        yield reading(file, lambda: open_source(file.path, tree, stack)), layout
 
 
 @contextmanager
 def open_planned(
     file: InputFile, options: ReadOptions, signature: Signature | None = None
-) -> Iterator[tuple[Source, Plan]]:
-    """Open a file and settle what to read from it, by default for one lepton."""
+) -> Iterator[tuple[Source, Plan | None]]:
+    """Open a file and settle what to read from it. A tree without branches has no plan."""
     with open_with_layout(file, options) as (source, layout):
+        if not source.branches:
+            yield source, None
+            return
         layout = layout or find_layout(source.branches)
         yield source, make_plan(layout, options, source.branches, signature)
 
 
 def read_columns(
-    source: Source, names: Sequence[str], entries: range, chunk_size: int
+    file: InputFile, source: Source, names: Sequence[str], entries: range, size: int
 ) -> Iterator[dict[str, Column]]:
     """Read a range of entries in chunks, at least one, decompressing each part of the file once."""
-    for span in split(entries, source.boundaries(names), chunk_size):
-        yield from _pieces(source, names, span, chunk_size)
+    for span in split(entries, source.boundaries(names), size):
+        for arrays in _pieces(file, source, names, span):
+            length = len(arrays[names[0]])
+            for start in range(0, max(length, 1), size):
+                yield {
+                    name: column_of(name, array if length <= size else array[start : start + size])
+                    for name, array in arrays.items()
+                }
 
 
 def split(entries: range, boundaries: Sequence[int], size: int) -> Iterator[range]:
@@ -94,32 +96,39 @@ def split(entries: range, boundaries: Sequence[int], size: int) -> Iterator[rang
     yield range(start, entries.stop)
 
 
-def _pieces(
-    source: Source, names: Sequence[str], span: range, size: int
-) -> Iterator[dict[str, Column]]:
-    with _reading():
-        for arrays in source.read(names, span.start, span.stop):
-            length = len(arrays[names[0]])
-            for start in range(0, max(length, 1), size):
-                yield {
-                    name: column_of(name, array if length <= size else array[start : start + size])
-                    for name, array in arrays.items()
-                }
+def _pieces(file: InputFile, source: Source, names: Sequence[str], span: range) -> Iterator[Arrays]:
+    if file.is_remote:  # whole, so that a second attempt repeats no entry
+        yield from reading(file, lambda: list(source.read(names, span.start, span.stop)))
+        return
+    pieces = source.read(names, span.start, span.stop)
+    yield from iter(lambda: reading(file, lambda: next(pieces, None)), None)
 
 
 @contextmanager
-def _naming(file: InputFile) -> Iterator[None]:
+def naming(file: InputFile) -> Iterator[None]:
+    """Put a file's name before any InputError inside the block."""
     try:
         yield
     except InputError as error:
-        query = file.path.removeprefix(str(file))
-        raise InputError(f"{file}: {error}".replace(query, "")) from error
+        query, text = file.path.removeprefix(str(file)), str(error).removeprefix(f"{file}: ")
+        raise InputError(f"{file}: {text}".replace(query, "")) from error
 
 
-@contextmanager
-def _reading() -> Iterator[None]:
+def reading(file: InputFile, work: Callable[[], T]) -> T:
+    """Read, again if a remote file fails, and report what remains as the file's fault."""
     try:
-        yield
+        if not file.is_remote:
+            return work()
+        import tenacity
+
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_not_exception_type(
+                (InputError, ImportError, FileNotFoundError)
+            ),
+            stop=tenacity.stop_after_attempt(_ATTEMPTS),
+            wait=tenacity.wait_exponential(0.5),
+            reraise=True,
+        )(work)
     except (InputError, ImportError, MemoryError):
         raise
     except Exception as error:  # Damaged bytes surface as any kind of error in the decoders.

@@ -1,5 +1,6 @@
 """ROOT, Parquet and HDF5 files behind one interface. A nested field is named ``outer_inner``."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import accumulate
@@ -7,6 +8,7 @@ from pathlib import PurePath
 from typing import Any, Protocol
 
 import awkward as ak
+import fsspec
 import uproot
 
 from monster_hep.errors import InputError
@@ -36,12 +38,12 @@ class Source(Protocol):
 
 def open_source(path: str, tree: str | None, stack: ExitStack) -> Source:
     """Open a file by its suffix, until ``stack`` closes."""
-    suffix = PurePath(path).suffix.lower()
-    if suffix in PARQUET_SUFFIXES:
-        return _Parquet(path, stack)
-    if suffix in _HDF5_SUFFIXES:
-        return _Hdf5(path, tree, stack)
-    return _Root(path, tree, stack)
+    is_remote = "://" in path
+    suffix = PurePath(path.partition("?")[0] if is_remote else path).suffix.lower()
+    if suffix not in (*PARQUET_SUFFIXES, *_HDF5_SUFFIXES):
+        return _Root(path, tree, stack)
+    opened = stack.enter_context(fsspec.open(path, expand=False)) if is_remote else path
+    return _Parquet(opened, stack) if suffix in PARQUET_SUFFIXES else _Hdf5(opened, tree, stack)
 
 
 def _choose_tree(wanted: str | None, found: Collection[str]) -> str:
@@ -70,24 +72,54 @@ class _Root:
         self.branches: Mapping[str, Any]
         if self._is_rntuple:
             keys = [key for key in self._events.keys() if not key.startswith("_")]  # noqa: SIM118
-            self.branches = {key.replace(".", "_"): key for key in keys}
+            self.branches = {key.replace(".", "_"): (key, ()) for key in keys}
         else:
-            self.branches = {branch.name: branch for branch in self._events.itervalues()}
+            self.branches = _root_branches(self._events)
 
     def boundaries(self, names: Sequence[str]) -> Sequence[int]:
         if self._is_rntuple:
             return [cluster.num_first_entry for cluster in self._events.cluster_summaries]
-        return list(max((self.branches[name].entry_offsets for name in names), key=len))
+        return list(max((self.branches[name][0].entry_offsets for name in names), key=len))
 
     def read(self, names: Sequence[str], start: int, stop: int) -> Iterator[Arrays]:
-        found = {name: self.branches[name] for name in names}
-        if self._is_rntuple:
-            found = {name: self._events[key] for name, key in found.items()}
-        yield {name: each.array(entry_start=start, entry_stop=stop) for name, each in found.items()}
+        arrays, read = {}, {}
+        for name in names:
+            branch, member = self.branches[name]
+            if id(branch) not in read:
+                holder = self._events[branch] if self._is_rntuple else branch
+                read[id(branch)] = holder.array(entry_start=start, entry_stop=stop)
+            arrays[name] = read[id(branch)][member] if member else read[id(branch)]
+        yield arrays
+
+
+def _root_branches(tree: Any) -> dict[str, tuple[Any, tuple[str, ...]]]:
+    """By name, each branch and the member of it that is meant.
+
+    A branch whose own name is not unique goes by its parents' too, as ``met_p4.fCoordinates.fPt``.
+    """
+    items = tree.items(full_paths=True)
+    uses = Counter(branch.name for _, branch in items)
+    found: dict[str, tuple[Any, tuple[str, ...]]] = {}
+    for path, branch in items:
+        name = branch.name
+        if "/" in path:
+            found[path] = branch, ()
+            top = path.partition("/")[0].rstrip(".")
+            if not name.startswith(top):
+                found[f"{top}.{name}"] = branch, ()
+        if uses[name] == 1 or "/" not in path:
+            found[name] = branch, ()
+        if (
+            "Vector" in (branch.member("fClassName", none_if_missing=True) or "")
+            and not branch.branches
+        ):
+            for member in branch.interpretation.awkward_form(tree.file).columns():
+                found[f"{name}.{member}"] = branch, tuple(member.split("."))
+    return found
 
 
 class _Parquet:
-    def __init__(self, path: str, stack: ExitStack) -> None:
+    def __init__(self, path: Any, stack: ExitStack) -> None:
         import pyarrow.parquet
 
         self._file = stack.enter_context(pyarrow.parquet.ParquetFile(path))
@@ -142,7 +174,7 @@ def _arrow_leaves(kind: Any, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]
 
 
 class _Hdf5:
-    def __init__(self, path: str, tree: str | None, stack: ExitStack) -> None:
+    def __init__(self, path: Any, tree: str | None, stack: ExitStack) -> None:
         import h5py
 
         file = stack.enter_context(h5py.File(path, "r"))

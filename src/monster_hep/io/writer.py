@@ -64,6 +64,18 @@ def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
     return dict(json.loads(text or "{}"))
 
 
+def own_metadata(path: Path) -> dict[str, Any]:
+    """The metadata of an output file to which nothing has been added since; else empty."""
+    try:
+        if path.suffix.lower() in PARQUET_SUFFIXES:
+            return read_metadata(path)
+        with uproot.open({os.fspath(path): None}) as file:
+            is_ours = sorted(file.keys()) == ["Events;1", f"{_METADATA_KEY};1"]
+            return dict(json.loads(file[_METADATA_KEY])) if is_ours else {}
+    except Exception:  # Absent, or damaged in any of the ways that the decoders report.
+        return {}
+
+
 class _RootWriter:
     def __init__(self, path: Path, stack: ExitStack) -> None:
         # Momenta hardly compress, and zlib would take longer than the network does.

@@ -35,7 +35,10 @@ class Model:
 
     def weights(self, fold: int) -> dict[str, Array]:
         """Return a fold's torch state, as NumPy arrays."""
-        prefix = f"weights/{fold}/"
+        return self.tensors(f"weights/{fold}/")
+
+    def tensors(self, prefix: str) -> dict[str, Array]:
+        """Return the entries whose names start alike, by the rest of their names."""
         stored = safetensors.numpy.load(self.content).items()
         return {name.removeprefix(prefix): x for name, x in stored if name.startswith(prefix)}
 
@@ -53,10 +56,16 @@ def _checksum(tensors: Mapping[str, Array]) -> bytes:
     return digest.digest()
 
 
-def pack(info: ModelInfo, weights: Sequence[Mapping[str, Array]], graphs: Sequence[bytes]) -> Model:
+def pack(
+    info: ModelInfo,
+    weights: Sequence[Mapping[str, Array]],
+    graphs: Sequence[bytes],
+    further: Mapping[str, Array],
+) -> Model:
     """Assemble a model from each fold's weights and graph."""
     settings = {"format_version": FORMAT_VERSION, **asdict(info)}
     tensors = {"info": np.frombuffer(json.dumps(settings).encode(), np.uint8)}
+    tensors |= further
     for fold, (state, graph) in enumerate(zip(weights, graphs, strict=True)):
         tensors[f"graph/{fold}"] = np.frombuffer(graph, np.uint8)
         tensors |= {f"weights/{fold}/{name}": values for name, values in state.items()}

@@ -56,6 +56,19 @@ class ModelInfo:
     trusts_event_numbers: bool = False
     provenance: dict[str, Any] = field(default_factory=dict)
 
+    def describe_top_mass(self) -> str:
+        """Say what the model assumes of the top mass."""
+        if self.tied_top_mass is None:
+            return "none is assumed" + ", unless it is given" * (
+                "top_mass" in self.signature.conditions
+            )
+        mass = (
+            "that of its training"
+            if self.tied_top_mass == "unknown"
+            else f"{self.tied_top_mass} GeV"
+        )
+        return f"tied to {mass}; it pulls signal and background toward that mass"
+
     def fold_of(self, numbers: Array | None, lepton_eta: Array) -> Array | None:
         """Return the network that never saw each event; None if there is only one."""
         if self.folds == 1:

@@ -15,6 +15,7 @@ from monster_hep.model.file import Model, pack
 from monster_hep.model.info import ModelInfo
 from monster_hep.nn import networks  # noqa: F401  (defines the built-in ones)
 from monster_hep.nn.base import NETWORKS, Network
+from monster_hep.nn.seen import TrainedEvents
 
 _OPSET = 20
 _IR_VERSION = 9
@@ -99,7 +100,7 @@ def _graph(network: Network, info: ModelInfo) -> bytes:
     return bytes(proto.SerializeToString())
 
 
-def build_model(info: ModelInfo, folds: list[Network]) -> Model:
+def build_model(info: ModelInfo, folds: list[Network], trained: TrainedEvents) -> Model:
     """Export each fold's network and pack them into a model."""
     states = [{k: v.cpu().numpy() for k, v in n.state_dict().items()} for n in folds]
-    return pack(info, states, [_graph(network, info) for network in folds])
+    return pack(info, states, [_graph(network, info) for network in folds], trained.tensors())

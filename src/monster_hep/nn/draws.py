@@ -7,7 +7,7 @@ _STEP = 0x9E3779B97F4A7C15 - 2**64
 _DIRECTION_STEPS = 1000 * torch.e  # coarse enough that float32 and float64 inputs mostly agree
 
 
-def _scramble(x: Tensor) -> Tensor:
+def scramble(x: Tensor) -> Tensor:
     """SplitMix64's finaliser. The masks make the shifts of signed integers logical."""
     x = (x ^ ((x >> 30) & (2**34 - 1))) * (0xBF58476D1CE4E5B9 - 2**64)
     x = (x ^ ((x >> 27) & (2**37 - 1))) * (0x94D049BB133111EB - 2**64)
@@ -29,7 +29,7 @@ def event_keys(numbers: Tensor | None, eta: Tensor, phi: Tensor, *, trusted: boo
     direction = direction_keys(eta, phi)
     if numbers is None:
         return direction
-    both = numbers ^ _scramble(direction)
+    both = numbers ^ scramble(direction)
     if not trusted:
         return both
     group = numbers.unique(return_inverse=True)[1]
@@ -43,8 +43,8 @@ def event_keys(numbers: Tensor | None, eta: Tensor, phi: Tensor, *, trusted: boo
 def uniform(keys: Tensor, seed: int, draws: int, each: int) -> Tensor:
     """Return (each, draws, N) float64 numbers in (0, 1). More draws leave the first the same."""
     words = (each + 1) // 2
-    streams = _scramble(_scramble(keys * _STEP + _STEP) + seed % 2**63)
+    streams = scramble(scramble(keys * _STEP + _STEP) + seed % 2**63)
     counter = torch.arange(1, words * draws + 1, device=keys.device).reshape(draws, words).T
-    bits = _scramble(streams + (counter * _STEP).unsqueeze(-1))
+    bits = scramble(streams + (counter * _STEP).unsqueeze(-1))
     halves = torch.cat((bits >> 32, bits))[:each] & (2**32 - 1)
     return halves.double().add_(0.5).mul_(2.0**-32)

@@ -4,9 +4,11 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from types import CodeType, FunctionType
 from typing import Any
 
 import awkward as ak
@@ -14,30 +16,39 @@ import numpy as np
 from coffea.processor import ProcessorABC
 
 from monster_hep.analysis import spectra
+from monster_hep.analysis.audit import audit, choices_in, judge
 from monster_hep.analysis.chunks import (
     NOMINAL,
     Reconstruction,
+    event_ids,
     output_columns,
     reconstruct,
     with_baseline,
 )
 from monster_hep.analysis.nanoevents import Branches
-from monster_hep.analysis.selection import select
+from monster_hep.analysis.selection import Fields, read_ids, select
 from monster_hep.arrays import Array, Mask
+from monster_hep.atomic import writable
 from monster_hep.errors import InputError
 from monster_hep.events.arguments import spelt_out
 from monster_hep.events.buffers import column_of
 from monster_hep.events.flat import Events
 from monster_hep.events.objects import Objects
+from monster_hep.events.plausibility import Evidence
 from monster_hep.inference.method import call
 from monster_hep.inference.reconstructor import NeutrinoReconstructor
+from monster_hep.io.identity import digest, identify
+from monster_hep.io.inputs import InputFile
+from monster_hep.io.layout import load_layout
 from monster_hep.io.options import ReadOptions
 from monster_hep.io.plan import Plan
 from monster_hep.io.writer import FileFormat
 from monster_hep.model.signature import VECTOR
 from monster_hep.options import accepts, checked_call
 from monster_hep.physics.kinematics import Momentum
-from monster_hep.processor.rows import Chunk, Rows, warn_of_leftovers, write_chunk
+from monster_hep.processor.folder import ChunkFiles
+from monster_hep.processor.merging import SHARES, fileset_order, settle, share_of
+from monster_hep.processor.rows import Chunk, Rows
 
 _VERSION = version("monster-hep")
 
@@ -87,9 +98,12 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
         self.reco = reco or NeutrinoReconstructor()
         self._select, self._given = select, set(options)
         self._read = ReadOptions(**{"extras": self.reco.signature.extras, **options})
-        self._output = None if output is None else Path(output).absolute()  # workers run elsewhere
-        self._file_format = file_format
-        self._keep_rows = keep_rows
+        if self._read.layout is not None:  # workers may lack the file
+            self._read = replace(self._read, layout=load_layout(self._read.layout))
+        self._output = None if output is None else writable(output, folder=True).absolute()
+        rows_follow = asdict(replace(self._read, truth=None, weight=()))
+        self._settings = [_VERSION, self.reco.fingerprint, rows_follow, _code_of(select)]
+        self._file_format, self._keep_rows = file_format, keep_rows
 
     def add_columns(self, events: ak.Array) -> Objects:
         """Set ``events["Neutrino"]`` and ``events["NeutrinoW"]``; return the objects used."""
@@ -105,7 +119,11 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
 
     def process(self, events: ak.Array) -> dict[str, dict[str, Any]]:
         """The result for one chunk."""
-        flat, chunk = self._flat(events), Chunk.of(events)
+        flat, ids, evidence = self._selected(events)
+        chunk, metadata = Chunk.of(events), getattr(events, "metadata", None) or {}
+        file = InputFile(metadata.get("filename", ""), metadata.get("treename"))
+        uuid, stale = _uuid(events, file)
+        files = self._files(chunk, file, uuid, evidence)
         variations = reconstruct({NOMINAL: flat}, with_baseline(self.reco))
         nominal = variations[NOMINAL]
         counts, usable = Counter(nominal.results["network"].counts()), nominal.answered
@@ -116,27 +134,34 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
             damaged = int(np.count_nonzero(nominal.results["network"].valid & ~finite))
             counts.update(ok=-damaged, bad_weight=damaged)
             usable &= finite
+        judge(evidence, counts)
         result: dict[str, Any] = {
             "histograms": _histograms(nominal, usable),
             "counts": +counts,
             "sum_of_weights": sum_of_weights,
             "fingerprints": {self.reco.fingerprint},
         }
-        if self._output is not None or self._keep_rows:
-            result |= self._deliver(chunk, output_columns(_ids(events, flat, chunk), variations))
+        if files is not None or self._keep_rows:
+            entries = range(chunk.start, chunk.stop)
+            ids = event_ids(ids, entries, uuid) | {"entry": np.arange(chunk.start, chunk.stop)}
+            columns = output_columns(ids, variations)
+            if files is None:
+                result["rows"] = Rows(((chunk, columns),))
+            else:
+                result["files"] = list(map(str, files.write(columns))) if entries else []
+        result[SHARES] = {(uuid, file.tree or "", file.path): share_of(result, evidence, stale)}
         return {chunk.dataset: result}
 
     def postprocess(self, accumulator: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-        """Put the files in order, and refuse checkpoints that another model made."""
+        """Count each input once, put them in order, and refuse checkpoints of another model."""
+        order = fileset_order()
         for dataset, result in accumulator.items():
             if others := result["fingerprints"] - {self.reco.fingerprint}:
                 raise InputError(
                     f"{dataset} has checkpoints of another model or estimator ({min(others)}): "
                     "put reco.fingerprint in the name of the checkpoint folder"
                 )
-            if "files" in result:
-                result["files"].sort()
-                warn_of_leftovers(result["files"])
+            settle(result, order)
         return accumulator
 
     def _own_objects(self, events: ak.Array) -> Objects | None:
@@ -166,31 +191,66 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
                 return branches.plan(replace(read, truth="auto"), signature).without_labels()
         return branches.plan(read, signature)
 
-    def _flat(self, events: ak.Array) -> Events:
-        if (objects := self._own_objects(events)) is not None:
-            return objects.flat(self.reco.signature)
-        plan = self._plan(branches := Branches(events))
-        return select(plan, branches.columns(plan.branches))
+    def _selected(self, events: ak.Array) -> tuple[Events, Fields, Evidence]:
+        if (objects := self._own_objects(events)) is None:
+            plan = self._plan(branches := Branches(events))
+            columns, name = branches.columns(plan.branches), Chunk.of(events).source
+            judge(evidence := audit(plan, columns, Path(str(InputFile(name))).name))
+            return select(plan, columns), read_ids(plan, columns), evidence
+        flat = objects.flat(self.reco.signature)
+        names = {"run": "run", "lumi": "luminosityBlock"}.items()
+        ids = {k: column_of(x, events[x]).per_event() for k, x in names if x in events.fields}
+        return flat, ids | ({} if flat.numbers is None else {"event": flat.numbers}), Evidence()
 
-    def _deliver(self, chunk: Chunk, columns: dict[str, Array]) -> dict[str, Any]:
+    def _files(
+        self, chunk: Chunk, file: InputFile, uuid: str, evidence: Evidence
+    ) -> ChunkFiles | None:
         if self._output is None:
-            return {"rows": Rows(((chunk, columns),))}
-        if chunk.start == chunk.stop:
-            return {"files": []}
+            return None
+        if not file.path:
+            raise InputError(
+                "output= names each file after its input: use a Runner, or open the events with "
+                "metadata={'dataset': ..., 'filename': ..., 'entrystart': ...}"
+            )
         about = {
             "version": _VERSION,
             "fingerprint": self.reco.fingerprint,
             "estimator": self.reco.estimator,
-            "inputs": [Path(chunk.source).name],
+            "inputs": [Path(str(file)).name],
+            "uuids": [uuid],
+            "dataset": chunk.dataset,
+            "settings": digest([self._settings, self._file_format, file.tree]),
+            "agreed": sorted(choices_in(evidence)),
         }
-        return {"files": [str(write_chunk(self._output, self._file_format, chunk, columns, about))]}
+        files = ChunkFiles(self._output, self._file_format, chunk, file, uuid, about)
+        files.earlier()  # a folder of another set is refused before the work
+        return files
 
 
-def _ids(events: ak.Array, flat: Events, chunk: Chunk) -> dict[str, Array]:
-    names = [name for name in ("run", "luminosityBlock") if name in events.fields]
-    ids = {name: column_of(name, events[name]).per_event() for name in names}
-    ids |= {} if flat.numbers is None else {"event": flat.numbers}
-    return ids | {"entry": np.arange(chunk.start, chunk.stop)}
+def _uuid(events: ak.Array, file: InputFile) -> tuple[str, Counter[int]]:
+    """The UUID of the file that was read, and the ``stale`` of ``share_of``."""
+    handle: Any = getattr(events.attrs.get("@events_factory"), "file_handle", None)
+    found = getattr(getattr(handle, "file", handle), "uuid", None)
+    if not (found and found.int):
+        is_file = file.is_remote or Path(file).is_file()
+        return identify(file).uuid if is_file else file.path, Counter()
+    is_stale = (events.metadata.get("fileuuid") or str(found)) != str(found)
+    return str(found), Counter({handle[file.tree].num_entries: len(events)} if is_stale else {})
+
+
+def _code_of(function: Any) -> Any:
+    """What tells one selection from another, as far as the function itself shows."""
+    if isinstance(function, partial):
+        return [_code_of(function.func), _code_of(function.args), _code_of(function.keywords)]
+    if isinstance(function, dict | tuple):
+        return [_code_of(x) for x in (function.items() if isinstance(function, dict) else function)]
+    if isinstance(function, FunctionType):
+        cells = tuple(x.cell_contents for x in function.__closure__ or ())
+        simple = tuple(x for x in cells if isinstance(x, int | float | str))
+        return _code_of((function.__code__, function.__defaults__, simple))
+    if isinstance(function, CodeType):
+        return [function.co_code, function.co_names, _code_of(function.co_consts)]
+    return function if isinstance(function, int | float | str) else type(function).__name__
 
 
 def _histograms(nominal: Reconstruction, usable: Mask) -> dict[str, spectra.Histogram]:

@@ -15,13 +15,12 @@ from monster_hep.events.padding import PaddedEvents, pad
 from monster_hep.events.plausibility import check_sample
 from monster_hep.model.info import JetCuts
 from monster_hep.model.signature import Signature, extra
-from monster_hep.nn import draws
 from monster_hep.nn.base import Examples
+from monster_hep.nn.seen import is_held_out
 from monster_hep.physics.kinematics import MAX_PT
 from monster_hep.training.top_mass import simulated_masses
 
 MIN_EVENTS = 20
-_SPLIT_SEED = 1
 _TRUTH_LIMITS = {"pt": MAX_PT, "eta": 12, "phi": 12, "mass": MAX_PT}
 
 
@@ -83,10 +82,8 @@ def collect(
 
 
 def split(examples: Examples, validation_fraction: float) -> tuple[Examples, Examples]:
-    """Return training and validation events. An event's side depends on its lepton alone."""
-    event = examples.named_event()
-    keys = draws.direction_keys(event["lepton_eta"], event["lepton_phi"])
-    held_out = draws.uniform(keys, _SPLIT_SEED, 1, 1)[0, 0] < validation_fraction
+    """Return training and validation events."""
+    held_out = is_held_out(examples, validation_fraction)
     if held_out.all() or not held_out.any():
         raise InputError(
             f"a validation_fraction of {validation_fraction} leaves one side of "

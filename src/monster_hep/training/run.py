@@ -11,9 +11,9 @@ import torch
 from pydantic import PositiveInt, SkipValidation
 from tqdm import tqdm
 
-from monster_hep.analysis.selection import iterate_events
+from monster_hep.analysis.streaming import iterate_events
 from monster_hep.arrays import Array
-from monster_hep.atomic import remove_partials
+from monster_hep.atomic import destination, locked, remove_partials
 from monster_hep.errors import InputError
 from monster_hep.events.padding import NO_JET, UNLABELLED
 from monster_hep.io.inputs import Inputs, resolve_inputs
@@ -26,6 +26,7 @@ from monster_hep.model.signature import Signature
 from monster_hep.nn.base import NETWORKS, Examples, Network
 from monster_hep.nn.build import as_state, build_model, load_network, new_network
 from monster_hep.nn.devices import checked_device
+from monster_hep.nn.seen import TrainedEvents
 from monster_hep.nn.threads import torch_threads
 from monster_hep.options import accepts, checked_call, parameters
 from monster_hep.training import data, top_mass
@@ -198,14 +199,13 @@ def train(
     start = None if init is None else load(init)
     info, recipe = _plan(architecture, start, folds, options)
     checked_device(device)
-    output, files, read = Path(output), resolve_inputs(inputs), read or ReadOptions()
-    if output.is_dir() or output.resolve() in {Path(file.path).resolve() for file in files}:
-        raise InputError(f"the output {output} is a directory or an input: name a new file")
+    output = destination(output, "a model", load)
+    files, read = resolve_inputs(inputs), read or ReadOptions()
     read = replace(read, truth=read.truth or "auto")
     if not (recipe.vary_met or recipe.harden):
         read = replace(read, met_resolution=None, met_covariance=None)
 
-    with torch_threads(threads):
+    with locked(output, wait=False), torch_threads(threads):
         chunks = iterate_events(files, read, info.signature)
         examples, numbers, masses = data.collect(chunks, info.signature, info.cuts)
         tied = top_mass.tie(masses, (examples.label[0] >= 0).numpy())
@@ -221,6 +221,7 @@ def train(
             _label_from(load_network(start), examples)
         fold_of = info.fold_of(numbers, examples.named_event()["lepton_eta"].numpy())
         networks, results, checkpoints = [], [], []
+        trained = TrainedEvents.of(start)
         for fold in range(info.folds):
             network = new_network(info, recipe.seed)
             if start is not None:  # layers for new extra inputs are missing, and begin at zero
@@ -228,6 +229,8 @@ def train(
                 network.load_state_dict(state, strict=False)
             seen = examples if fold_of is None else examples.take(fold_of != fold)
             halves = data.split(seen, recipe.validation_fraction)
+            if info.folds == 1:
+                trained = trained.adding(halves[0], recipe.validation_fraction)
             trainer = Trainer(network, *halves, recipe, device=device, cuts=info.cuts)
             checkpoint = Checkpoint(
                 trainer, output, f"{recipe} {network.SHAPE(**info.shape)} {fold}"
@@ -247,9 +250,9 @@ def train(
             "validation": results,
             "versions": {library: version(library) for library in _LIBRARIES},
         }
-        model = build_model(replace(info, provenance=provenance), networks)
-    remove_partials(output)
-    model.save(output)
-    for path in checkpoints:
-        path.unlink()
+        model = build_model(replace(info, provenance=provenance), networks, trained)
+        remove_partials(output)
+        model.save(output)
+        for path in checkpoints:
+            path.unlink()
     return model.info

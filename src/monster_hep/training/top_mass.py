@@ -11,7 +11,6 @@ from monster_hep.arrays import Array
 
 _NARROW, _WIDE = 5.0, 40.0
 """In GeV: one mass's quartiles lie closer than the first, and a spread covers the second."""
-_MARGIN = 10.0
 _UNTOLD_SHARE, _UNTOLD_WITHOUT_SPREAD = 0.7, 0.5
 
 
@@ -56,15 +55,12 @@ class Telling:
     @classmethod
     def of(cls, masses: Tensor, trained: tuple[float, float]) -> "Telling":
         """For a sample of true masses, 0 without a top, and the range that can be told."""
-        counts = masses.round().long().bincount(minlength=2).float()
+        counts = masses.round().long().bincount(minlength=int(trained[1]) + 1).float()
         untold = torch.full_like(counts, _UNTOLD_WITHOUT_SPREAD)
-        usable = (masses > trained[0] - _MARGIN) & (masses < trained[1] + _MARGIN)
         if _is_spread(masses.cpu().numpy()):
-            level = 3 * counts[1:][counts[1:] > 0].median()
-            mass = torch.arange(len(counts), device=masses.device)
-            inside = (mass > trained[0] - _MARGIN) & (mass < trained[1] + _MARGIN)
-            untold[1:] = torch.where(inside, _UNTOLD_SHARE * (level / counts).clamp(max=1), 1)[1:]
-        return cls(untold, masses[usable] if usable.any() else masses.new_zeros(1))
+            level = 2 * counts[int(trained[0]) : int(trained[1]) + 1].median()
+            untold[1:] = _UNTOLD_SHARE * (level / counts[1:]).nan_to_num(1).clamp(max=1)
+        return cls(untold, masses[masses > 0] if masses.any() else masses.new_zeros(1))
 
     def __call__(self, masses: Tensor, uniform: Tensor, choice: Tensor) -> Tensor:
         """Return what each event is told, given two uniform numbers for it."""
