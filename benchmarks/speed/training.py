@@ -19,7 +19,7 @@ def training(source: Path, scale: float, scratch: Path, device: str = "cpu") -> 
     read = mh.ReadOptions(truth="GenNu", min_jets=4)
     works, counts = [], []
     for cls in (NETWORKS["default"], NETWORKS["paper"]):
-        examples, _ = data.collect(iterate_events(source, read), cls.SIGNATURE, JetCuts())
+        examples, *_ = data.collect(iterate_events(source, read), cls.SIGNATURE, JetCuts())
         counts.append(cls.RECIPE.batch_size * max(1, int((32 if device == "cpu" else 256) * scale)))
         events = examples.take(torch.arange(counts[-1]) % len(examples.weight))
         network = cls(cls.SHAPE(), cls.SIGNATURE)

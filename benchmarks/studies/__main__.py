@@ -16,7 +16,8 @@ from monster_hep.cli.options import Command, Group
 from monster_hep.errors import MonsterError
 from monster_hep.io.options import ReadOptions
 from monster_hep.model.info import JetCuts
-from monster_hep.nn.networks.default import DefaultNetwork
+from monster_hep.nn.networks.ttbar import TtbarNetwork
+from monster_hep.physics.kinematics import TOP_MASS
 from monster_hep.training.data import collect
 
 # Each study's module, imported on use so that the training stage needs no plotting libraries.
@@ -24,9 +25,8 @@ STUDIES = {
     "table": "headline",
     **dict.fromkeys(("lbfgs", "draws", "choice"), "estimators"),
     **dict.fromkeys(("scan", "seeds", "ablation", "curve"), "scans"),
-    **dict.fromkeys(("calibration", "robustness", "jet_counts"), "detector"),
-    "public": "processes",
-    "sculpting": "sculpting",
+    **dict.fromkeys(("calibration", "robustness", "steadiness", "jet_counts"), "detector"),
+    **{name: name for name in ("public", "processes", "sculpting")},
 }
 FOLDER = click.Path(file_okay=False, path_type=Path)
 COUNT = {"type": click.IntRange(min=1), "metavar": "N"}
@@ -62,9 +62,8 @@ def train_command(
     **protocol: int,
 ) -> None:
     """Train on INPUTS. The defaults are the paper's full protocol."""
-    examples = collect(
-        iterate_events(inputs, _for_simulation(read)), DefaultNetwork.SIGNATURE, JetCuts()
-    )[0]
+    chunks = iterate_events(inputs, _for_simulation(read))
+    examples, *_ = collect(chunks, TtbarNetwork.SIGNATURE, JetCuts())
     runs = [run for run in plan(**protocol) if run.group in (only or GROUPS)]
     if failed := train(runs, examples, Results(output), device=device, parallel=parallel):
         raise click.ClickException(f"these runs failed: {'; '.join(failed)}")
@@ -78,7 +77,8 @@ def train_command(
 @click.option("--paper", default="paper", help="The model that stands for the paper's network.")
 @click.option("--trained", type=FOLDER, help="The output of train.")
 @click.option("--public", type=FOLDER, help="The public files.")
-@click.option("--samples", type=FOLDER, help="With top168, ttbar173, top178, wjets and zprime.")
+@click.option("--samples", type=FOLDER, help="With a file or folder NAME_test of each process.")
+@click.option("--validation", is_flag=True, help="Use the held-out events of training files.")
 @click.option("--max-events", help="Use only the first selected events of each input.", **COUNT)
 @click.option("--slow-events", default=4000, help="Test events for each seed.", **COUNT)
 def measure_command(read: dict[str, Any], studies: tuple[str, ...], **options: Any) -> None:
@@ -86,7 +86,7 @@ def measure_command(read: dict[str, Any], studies: tuple[str, ...], **options: A
     from benchmarks.studies.bench import Bench
 
     torch.set_num_threads(1)
-    bench, failed = Bench(read=_for_simulation(read), **options), []
+    bench, failed = Bench(read=_for_simulation({"top_mass": TOP_MASS} | read), **options), []
     for name in studies or STUDIES:
         try:
             getattr(import_module(f"benchmarks.studies.{STUDIES[name]}"), name)(bench)

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from monster_hep.nn.base import Examples
 from monster_hep.nn.coordinates import Shell, cartesian
-from monster_hep.nn.networks.default import DefaultNetwork
 from monster_hep.nn.networks.features import Features
+from monster_hep.nn.networks.ttbar import TtbarNetwork
 
 
 def in_lepton_frame(examples: Examples) -> Examples:
@@ -24,7 +24,7 @@ def in_lepton_frame(examples: Examples) -> Examples:
     return replace(examples, event=event, slots=jets, truth=truth)
 
 
-class WithoutPhysics(DefaultNetwork):
+class WithoutPhysics(TtbarNetwork):
     """Sees momenta, tags and counts in the lepton's frame, but no masses or W-mass solutions."""
 
     def inputs(self, event: Tensor, jets: Tensor) -> Features:
@@ -72,7 +72,7 @@ class Cartesian(Shell):
         return torch.stack((pt, eta + self.eta, py.atan2(px) + self.phi))
 
 
-class WithoutShell(DefaultNetwork):
+class WithoutShell(TtbarNetwork):
     """Has its mixture in px, py and pz."""
 
     def inputs(self, event: Tensor, jets: Tensor) -> Features:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
 import monster_hep as mh
@@ -17,6 +18,7 @@ from monster_hep.analysis.streaming import iterate_events
 from monster_hep.errors import InputError
 from monster_hep.evaluation import plots
 from monster_hep.evaluation.tables import Table
+from monster_hep.nn.seen import is_held_out
 
 TIMING_SECONDS = 0.3
 
@@ -35,6 +37,7 @@ class Bench:
     samples: Path | None
     max_events: int | None
     slow_events: int
+    validation: bool
 
     def reco(self, estimator: str | None = None, **settings: Any) -> mh.NeutrinoReconstructor:
         """The model under study."""
@@ -52,10 +55,20 @@ class Bench:
 
     def load(self, inputs: Any, read: mh.ReadOptions) -> Trial:
         """The selected events of some files that have a true neutrino."""
-        return Trial.of(iterate_events(inputs, read), self.max_events)
+        events = Trial.of(iterate_events(inputs, read), self.max_events)
+        if not self.validation:
+            return events
+        share = self.reco().info.provenance["recipe"]["validation_fraction"]
+        return events.take(np.flatnonzero(is_held_out(events.sample, share)))
+
+    def process(self, name: str, **selection: int) -> Trial:
+        """The events of one of ``--samples``, of which a model is told nothing."""
+        files = self.folder("samples") / f"{name}_{'train' if self.validation else 'test'}"
+        read = mh.ReadOptions(truth="auto", extras=("GenScale",), **selection)
+        return self.load(files / "*.root" if files.is_dir() else f"{files}.root", read)
 
     def simulated(self, inputs: Any, **settings: Any) -> Trial:
-        """Events from the simulated detector, whose MET resolution the model is told."""
+        """Events from the simulated detector, whose MET resolution and top mass it is told."""
         return self.load(inputs, replace(self.read, **settings))
 
     @cached_property

@@ -8,12 +8,14 @@ from benchmarks.studies import MET_RESOLUTION
 from benchmarks.studies.bench import Bench
 from benchmarks.studies.trial import Trial
 from monster_hep.arrays import Array
+from monster_hep.evaluation.bootstrap import Bootstrap
 from monster_hep.evaluation.comparison import CATEGORY_EDGES
 from monster_hep.evaluation.prediction import BASELINE
 from monster_hep.evaluation.tables import Table, bin_labels, summary_tables
 from monster_hep.model.signature import VECTOR
+from monster_hep.physics.kinematics import TOP_MASS, Momentum, momentum_error
 
-EXTRA_SMEARING = (0.0, 15.0, (30.0**2 - MET_RESOLUTION**2) ** 0.5, 30.0)
+EXTRA_SMEARING = (0.0, 15.0, 30.0, 80.0)
 SOFT_JETS = 2
 
 
@@ -47,6 +49,26 @@ def robustness(bench: Bench) -> None:
     changes = _changed_detectors(bench.events)
     rows = [accuracy_row(bench, name, events) for name, events in changes.items()]
     bench.write("robustness", Table("Changed detectors", [ACCURACY_HEADER, *rows]))
+
+
+def steadiness(bench: Bench) -> None:
+    """How many neutrinos a 1% shift of the jet scale moves far, in a sample with soft jets."""
+    events = bench.process("inclusive", min_jets=4, min_btags=1)
+    methods = {
+        "Default": lambda some: some.predict(bench.reco()),
+        "Default, told 173 GeV": lambda some: some.told(top_mass=TOP_MASS).predict(bench.reco()),
+        "Default, median": lambda some: some.predict(bench.reco("median")),
+        "Paper": lambda some: some.predict(bench.paper_reco()),
+        BASELINE: Trial.baseline,
+    }
+    if "median" not in bench.reco().info.estimators:
+        del methods["Default, median"]
+    bootstrap, rows = Bootstrap(np.ones(len(events))), [["", "Moved by over 20 GeV"]]
+    for name, predict in methods.items():
+        before, *after = (Momentum.of(predict(_scaled(events, x))) for x in (1, 0.99, 1.01))
+        far = np.mean([momentum_error(before, each) > 20 for each in after], axis=0)
+        rows.append([name, f"{bootstrap.mean(far):.2%}"])
+    bench.write("steadiness", Table("A 1% shift of the jet scale, up or down", rows))
 
 
 def jet_counts(bench: Bench) -> None:
@@ -89,18 +111,23 @@ def accuracy_row(bench: Bench, label: str, events: Trial) -> list[str]:
     return [label, f"{len(events):,}", *p68, f"{comparison.coverage['Default']['dp68']:.1%}"]
 
 
+def _scaled(trial: Trial, factor: float) -> Trial:
+    """The jets on another energy scale, with MET following."""
+    jets, counts = trial.events.jets, trial.events.counts
+    rows, lost = np.repeat(np.arange(len(trial)), counts), (1 - factor) * jets["pt"]
+    recoil = (np.bincount(rows, lost * f(jets["phi"]), len(trial)) for f in (np.cos, np.sin))
+    changed = {**jets, "pt": factor * jets["pt"], "mass": factor * jets["mass"]}
+    return Trial(replace(trial.events, jets=changed)).shift_met(*recoil)
+
+
 def _changed_detectors(events: Trial) -> dict[str, Trial]:
     generator = np.random.default_rng(0)
     jets, btag = events.sample.jets[..., :4], events.sample.jets[..., 4] > 0
-    pt, phi, chance = jets[..., 0], jets[..., 2], generator.random(btag.shape)
+    pt, chance = jets[..., 0], generator.random(btag.shape)
 
     def with_jets(jets: Array = jets, btag: Array = btag) -> Trial:
         columns = dict(zip(VECTOR, jets.reshape(-1, 4).T, strict=True), btag=btag.ravel())
         return Trial(replace(events.events, jets=columns, counts=np.full(*btag.shape)))
-
-    def scaled(factor: float) -> Trial:
-        recoil = [(1 - factor) * (pt * side(phi)).sum(axis=1) for side in (np.cos, np.sin)]
-        return with_jets(jets * [factor, 1, 1, factor]).shift_met(*recoil)
 
     soft = generator.uniform([25, -2.5, -np.pi, 3], [40, 2.5, np.pi, 8], (len(jets), SOFT_JETS, 4))
     return {
@@ -110,8 +137,8 @@ def _changed_detectors(events: Trial) -> dict[str, Trial]:
         "10% more mistags": with_jets(btag=btag | (chance < 0.1)),
         "Jets above 30 GeV": with_jets(jets * (pt > 30)[..., None]),
         "Jets above 40 GeV": with_jets(jets * (pt > 40)[..., None]),
-        "Jet scale -5%, MET follows": scaled(0.95),
-        "Jet scale +5%, MET follows": scaled(1.05),
+        "Jet scale -5%, MET follows": _scaled(events, 0.95),
+        "Jet scale +5%, MET follows": _scaled(events, 1.05),
         "Two more jets of 25-40 GeV": with_jets(
             np.concatenate([jets, soft], axis=1), np.pad(btag, ((0, 0), (0, SOFT_JETS)))
         ),

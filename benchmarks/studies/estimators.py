@@ -93,7 +93,12 @@ def choice(bench: Bench) -> None:
     bootstrap, true_ttbar = comparison.bootstrap, ttbar_mass(comparison, TRUTH)
     true_width = bootstrap.std(comparison.truth["eta"])
     header = ["", "P68 [GeV]", "P95 [GeV]", "W median [GeV]", "W half width [GeV]"]
-    rows = [[*header, "Top half width [GeV]", "ttbar mass smearing", "Width of eta / true"]]
+    header += ["Top half width [GeV]", "ttbar mass smearing", "Width of eta / true"]
+    rows = [[*header, "cos theta* > 0.8, over true"]]
+    forward = {
+        name: bootstrap.mean(comparison.with_jet(name, comparison.true_b)["cos_theta_star"] > 0.8)
+        for name in comparison.values
+    }
     for name in comparison.values:
         values = comparison.with_jet(name, comparison.true_b)
         error = comparison.dp.get(name, np.zeros(len(events)))
@@ -107,6 +112,7 @@ def choice(bench: Bench) -> None:
                 f"{bootstrap.half_width(values['top_mass']):.1f}",
                 f"{bootstrap.half_width(ttbar_mass(comparison, name) / true_ttbar):.1%}",
                 f"{bootstrap.std(values['eta']).apply(np.divide, true_width):.3f}",
+                f"{forward[name].apply(np.divide, forward[TRUTH]):.2f}",
             ]
         )
     bench.write("choice", Table("The default model's estimators", rows))

@@ -15,10 +15,10 @@ from monster_hep.evaluation.prediction import BASELINE, ETA_GRID, EXAMPLE_EVENTS
 from monster_hep.evaluation.tables import Table, figure_table
 from monster_hep.nn.coordinates import cartesian
 
-DEFAULT = "Default, on_shell"
+DEFAULT, UNTOLD = "Default", "Default, no top mass"
 PAPER = "Paper, component"
 FLOW = f"nu-Flows, best of {DRAWS}"
-DEFAULT_MEDIAN = "Default, median of draws"
+DEFAULT_MEDIAN = "Default, median"
 PAPER_MEDIAN = "Paper, median of draws"
 FLOW_MEDIAN = "nu-Flows, median of draws"
 COLUMNS = ("p68", "p95", "rmse_pt", "rmse_eta", "rmse_energy", "log_density")
@@ -26,33 +26,30 @@ MARGINAL_DRAWS = 1024
 
 
 def table(bench: Bench) -> None:
-    """Accuracy, log density and speed of every method, and the default model's leads."""
+    """Accuracy, log density and speed of every method; of nu-Flows only with ``--trained``."""
     events, few = bench.events, bench.few_events
-    predictions = {BASELINE: events.baseline(), **_flow_predictions(bench)}
+    predictions = {BASELINE: events.baseline()}
     rates = {
         BASELINE: events_per_second(
             lambda o: mh.solve_w_mass(o.arguments["lepton"], o.arguments["met"]), events
-        ),
-        "nu-Flows, sample": events_per_second(lambda o: bench.flow.draw(*o.tensors(), 1), few),
-        FLOW: events_per_second(lambda o: bench.flow.point(*o.tensors()), few.first(512)),
-    }
-    recos = {
-        f"Paper, {estimator}": bench.paper_reco(estimator)
-        for estimator in ("sample", "empirical", "lbfgs", "component")
-    } | {f"Default, {name}": bench.reco(name) for name in ("unconstrained", "on_shell")}
-    for name, reco in recos.items():
-        predictions[name] = events.predict(reco)
-        rates[name] = reco_rate(reco, events)
-    for name in (PAPER, DEFAULT):
-        predictions[name] |= events.densities(recos[name])
-    for name, median in ((DEFAULT, DEFAULT_MEDIAN), (PAPER, PAPER_MEDIAN)):
-        draws = events.posterior(recos[name]).sample(DRAWS)
-        polar = np.stack(
-            [np.asarray(ak.to_numpy(draws[field])).T for field in ("pt", "eta", "phi")]
         )
-        predictions[median] = from_tensor(geometric_median(torch.from_numpy(polar)))
-    flow_draws = bench.sharpest_flow.draw(*events.tensors())
-    predictions[FLOW_MEDIAN] = from_tensor(geometric_median(flow_draws.neutrinos))
+    }
+    if bench.trained:
+        predictions |= _flow_predictions(bench)
+        rates["nu-Flows, sample"] = events_per_second(
+            lambda o: bench.flow.draw(*o.tensors(), 1), few
+        )
+        rates[FLOW] = events_per_second(lambda o: bench.flow.point(*o.tensors()), few.first(512))
+    estimators = ("sample", "empirical", "lbfgs", "component")
+    recos = {f"Paper, {estimator}": bench.paper_reco(estimator) for estimator in estimators}
+    recos |= {UNTOLD: bench.reco(), DEFAULT: bench.reco(), DEFAULT_MEDIAN: bench.reco("median")}
+    for name, reco in recos.items():
+        told = events.told(top_mass=None) if name == UNTOLD else events
+        predictions[name], rates[name] = told.predict(reco), reco_rate(reco, told)
+        predictions[name] |= told.densities(reco) if name in (PAPER, UNTOLD, DEFAULT) else {}
+    draws = events.posterior(recos[PAPER]).sample(DRAWS)
+    polar = np.stack([np.asarray(ak.to_numpy(draws[field])).T for field in ("pt", "eta", "phi")])
+    predictions[PAPER_MEDIAN] = from_tensor(geometric_median(torch.from_numpy(polar)))
 
     comparison = events.compare(predictions)
     shown = {
@@ -64,7 +61,7 @@ def table(bench: Bench) -> None:
     combined = Table(accuracy.title, [*accuracy.rows, speed]).transposed()
     bench.write("table", combined, _leads(comparison, rates))
 
-    main = {name: predictions[name] for name in (DEFAULT, PAPER, FLOW, BASELINE)}
+    main = {name: predictions[name] for name in (DEFAULT, PAPER, FLOW, BASELINE) if name in shown}
     points = events.compare(main)
     for plot in (plots.momentum_errors, plots.spectra, plots.residuals, plots.posteriors):
         bench.draw(plot.__name__, plot, points)
@@ -97,13 +94,16 @@ def _flow_predictions(bench: Bench) -> dict[str, Prediction]:
         log_density=bench.sharpest_flow.log_density(*bench.events.tensors(), truth).numpy(),
         eta_density=(counts / (MARGINAL_DRAWS * np.diff(edges)))[:, bin_of],
     )
-    return {"nu-Flows, sample": from_tensor(bench.flow_draws.best_of(1)), FLOW: mode}
+    sample = from_tensor(bench.flow_draws.best_of(1))
+    median = geometric_median(bench.sharpest_flow.draw(*bench.events.tensors()).neutrinos)
+    return {"nu-Flows, sample": sample, FLOW: mode, FLOW_MEDIAN: from_tensor(median)}
 
 
 def _leads(comparison: Comparison, rates: dict[str, float]) -> Table:
     rows = [["", "P68 lower by", "P95 lower by", "Log density higher by", "Times as fast"]]
     pairs = [(DEFAULT, other) for other in (BASELINE, FLOW, PAPER, FLOW_MEDIAN, PAPER_MEDIAN)]
-    for name, other in (*pairs, (DEFAULT_MEDIAN, PAPER_MEDIAN), (PAPER, FLOW)):
+    pairs += [(UNTOLD, PAPER), (DEFAULT_MEDIAN, PAPER_MEDIAN), (PAPER, FLOW)]
+    for name, other in (pair for pair in pairs if pair[1] in comparison.accuracy):
         ours, theirs = comparison.accuracy[name], comparison.accuracy[other]
         cells = [f"{ours[k].apply(lambda a, b: 1 - a / b, theirs[k]):.1%}" for k in ("p68", "p95")]
         density = "-"

@@ -9,10 +9,10 @@ from benchmarks.studies.ablations import WithoutPhysics, WithoutShell
 from monster_hep.model.architectures import DefaultArchitecture, PaperArchitecture
 from monster_hep.model.recipe import Recipe
 from monster_hep.nn.base import Trainable
-from monster_hep.nn.networks.default import DefaultNetwork
 from monster_hep.nn.networks.paper import PaperNetwork
+from monster_hep.nn.networks.ttbar import TtbarNetwork
 
-PAPER, DEFAULT = PaperNetwork.RECIPE, DefaultNetwork.RECIPE
+PAPER, DEFAULT = PaperNetwork.RECIPE, TtbarNetwork.RECIPE
 GROUPS = ("nuflows", "paper", "ablation", "curve", "scan")
 COMPONENT_COUNTS = (3, 2, 5, 8, 4, 6, 7)
 CURVE_DIVISORS = (2, 4)
@@ -51,8 +51,8 @@ def plan(
     default = replace(DEFAULT, epochs=epochs, vary_met=True, harden=True)
     unvaried = replace(default, vary_met=False, harden=False)
     paper_network = partial(PaperNetwork, PaperArchitecture(), PaperNetwork.SIGNATURE)
-    shape = DefaultArchitecture(), DefaultNetwork.SIGNATURE
-    default_network = partial(DefaultNetwork, *shape)
+    shape = DefaultArchitecture(), TtbarNetwork.SIGNATURE
+    default_network = partial(TtbarNetwork, *shape)
 
     runs = []
     for seed in range(seeds):

@@ -23,7 +23,7 @@ from monster_hep.events.padding import pad
 from monster_hep.inference.classical import WMassSolver
 from monster_hep.inference.method import Method
 from monster_hep.model.info import JetCuts
-from monster_hep.model.signature import DIRECTION, VECTOR
+from monster_hep.model.signature import DIRECTION, VECTOR, extra
 from monster_hep.nn.networks.default import DefaultNetwork
 
 SIGNATURE = replace(DefaultNetwork.SIGNATURE, flavour=True)
@@ -51,6 +51,11 @@ class Trial:
 
     def __len__(self) -> int:
         return len(self.events)
+
+    @property
+    def scale(self) -> Array:
+        """The top mass, resonance mass or least pT that each event was simulated with."""
+        return self.events.columns[extra("GenScale")]
 
     def first(self, count: int | None) -> "Trial":
         """The first events."""

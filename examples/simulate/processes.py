@@ -57,6 +57,10 @@ class Sample:
         low, high = self.resonance_mass if self.process in RESONANCES else self.min_pt
         return low if low == high else low * (high / low) ** (seed * ROOT_TWO % 1)
 
+    def label_of(self, seed: int) -> float:
+        """What varies from seed to seed: the scale or, if there is none, the top mass."""
+        return self.scale_of(seed) or self.top_mass_of(seed)
+
     def settings(self, seed: int) -> list[str]:
         """Of two Ws, the positive one decays first for even seeds."""
         first, second = DECAYS[self.decays]

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import click
+import numpy as np
 from convert import EVENTS_PER_SEED_LIMIT, convert, read_delphes, write
 from generate import SEED_LIMIT, find_delphes, generate
 from processes import DECAYS, PROCESSES, Sample
@@ -49,6 +50,7 @@ def simulate_seed(delphes: Path, sample: Sample, output: Path, seed: int) -> Non
     with tempfile.TemporaryDirectory() as scratch:
         events = read_delphes(generate(delphes, sample, seed, Path(scratch)))
     branches = convert(events, seed, halve_second_ws=sample.decays == "natural")
+    branches["GenScale"] = np.full(len(branches["event"]), sample.label_of(seed), np.float32)
     write(branches, seed_path(output, seed))
 
 

@@ -9,6 +9,7 @@ from io_files import read_events, sample_columns, write_tree
 
 import monster_hep as mh
 from monster_hep.errors import InputError
+from monster_hep.io.layout import load_layout
 
 pytestmark = pytest.mark.filterwarnings("ignore:Missing cross-reference")
 
@@ -157,9 +158,10 @@ RECORDS = {
     "hadron decay too": ([(14, 1, 4, PROMPT), (511, 2, 3, 0), (12, 1, 6, 0)], 5),
     "tau": (
         [(16, 1, 4, PROMPT), (-15, 2, 4, 0), (14, 1, 6, FROM_TAU), (-16, 1, 6, FROM_TAU)],
-        None,
+        np.arcsinh(np.average(np.sinh([5, 7, 8]), weights=[15, 17, 18])),
     ),
-    "lepton and tau": ([(14, 1, 4, PROMPT), (-24, 22, 1, 0), (-16, 1, 6, PROMPT)], None),
+    "tau to hadrons": ([(16, 1, 4, PROMPT), (-15, 2, 4, 0), (-16, 1, 6, FROM_TAU)], None),
+    "lepton and tau": ([(14, 1, 4, PROMPT), (-24, 22, 1, 0), (-16, 1, 6, PROMPT)], 5),
     "two leptons": ([(14, 1, 4, PROMPT), (-24, 22, 1, 0), (-12, 1, 6, PROMPT)], None),
     "hadronic": ([(2, 23, 4, 0)], None),
     "mothers in a loop": ([(12, 2, 6, 0), (12, 1, 5, 0)], None),
@@ -179,7 +181,7 @@ def test_truth_from_a_generator_record(with_flags):
         {"GenPart": ak.zip(fields | {"pt": place + 10, "eta": place, "phi": place * 0})}
     )
     expected = [index for _, index in RECORDS.values()]
-    assert mh.truth_neutrino(events).eta.tolist() == expected
+    assert mh.truth_neutrino(events).eta.tolist() == pytest.approx(expected)
 
     # The other top's b, padding, a jet near the leptonic b, and a nearer one.
     row = [{"pt": 30.0, "eta": eta, "phi": 0.0} for eta in (2.0, 3.3, 2.9)]
@@ -194,9 +196,21 @@ def test_nanoaod_truth_agrees_with_coffeas_ancestry(public_dir):
     events = nanoevents(public_dir / "cms_nanoaod_v12_ttbar.root")
     particles = events.GenPart
     from_w = ak.fill_none(abs(particles.distinctParent.pdgId) == 24, False)
+    from_w_or_tau = from_w | particles.hasFlags("isDirectPromptTauDecayProduct")
     light = (abs(particles.pdgId) == 12) | (abs(particles.pdgId) == 14)
     expected = ak.firsts(particles[light & from_w & (particles.status == 1)])
-    assert mh.truth_neutrino(events).pt.tolist() == expected.pt.tolist()
+    prompt, found = ~ak.is_none(expected), mh.truth_neutrino(events)
+    assert found.pt[prompt].tolist() == expected.pt[prompt].tolist()
+
+    is_neutrino = np.isin(ak.flatten(abs(particles.pdgId)), (12, 14, 16)) & ak.flatten(
+        from_w_or_tau
+    )
+    neutrinos = particles[ak.unflatten(is_neutrino, ak.num(particles)) & (particles.status == 1)]
+    through_tau = ak.num(neutrinos) == 3
+    assert ak.sum(through_tau) > 10
+    assert (~ak.is_none(found)).tolist() == (prompt | through_tau).tolist()
+    summed = np.hypot(ak.sum(neutrinos.px, axis=1), ak.sum(neutrinos.py, axis=1))
+    np.testing.assert_allclose(found.pt[through_tau], summed[through_tau], rtol=1e-4)
 
     jets = events.Jet[ak.singletons(mh.truth_leptonic_b(events, events.Jet))]
     assert ak.sum(ak.num(jets)) > 100
@@ -212,23 +226,71 @@ def test_the_neutrino_of_delphes_objects_adds_to_the_events_own(data_dir, reco):
 def test_delphes_truth_agrees_with_a_walk_through_the_record(data_dir):
     path = data_dir / "delphes.root"
     with uproot.open(path) as file:
-        names = [f"Particle.{name}" for name in ("PID", "Status", "M1", "PT")]
+        names = [f"Particle.{name}" for name in ("PID", "Status", "M1", "Px", "Py")]
         record = [file["Delphes"][name].array(library="np") for name in names]
     expected = []
-    for pid, status, mother, pt in zip(*record, strict=True):
-        found = None
-        for index in np.flatnonzero(np.isin(abs(pid), (12, 14)) & (status == 1)):
+    for pid, status, mother, px, py in zip(*record, strict=True):
+        found = []
+        for index in np.flatnonzero(np.isin(abs(pid), (12, 14, 16)) & (status == 1)):
             parent = mother[index]
-            while pid[parent] == pid[index]:
+            while abs(pid[parent]) in (abs(pid[index]), 15):
                 parent = mother[parent]
-            found = pt[index] if abs(pid[parent]) == 24 else found
-        expected.append(found)
-    assert 10 < expected.count(None) < 50
+            found += [index] * int(abs(pid[parent]) == 24)
+        expected.append(np.hypot(px[found].sum(), py[found].sum()) if len(found) % 2 else None)
+    assert 5 < expected.count(None) < 30
 
     events = nanoevents(path, "Delphes", DelphesSchema)
+    np.testing.assert_allclose(
+        *(np.array(x, float) for x in (mh.truth_neutrino(events).pt.tolist(), expected)), rtol=1e-4
+    )
     objects, truth = mh.select_objects(events, truth="auto"), read(path, truth="auto").truth
-    assert listed(truth["neutrino_pt"]) == expected
-    assert mh.truth_neutrino(events).pt.tolist() == objects.truth.pt.tolist() == expected
-    assert mh.truth_leptonic_b(events, events.Jet).tolist() == objects.leptonic_b.tolist()
+    of_lepton = mh.truth_neutrino(events, objects.lepton).pt
+    assert listed(truth["neutrino_pt"]) == objects.truth.pt.tolist() == of_lepton.tolist()
+    assert (
+        of_lepton.tolist() == ak.mask(mh.truth_neutrino(events).pt, objects.lepton.pt > 0).tolist()
+    )
+    b_index = mh.truth_leptonic_b(events, events.Jet, objects.lepton)
+    assert b_index.tolist() == objects.leptonic_b.tolist()
     assert ak.mean(events.Jet[ak.singletons(objects.leptonic_b)].Flavor == 5) > 0.9
     assert mh.select_objects(events).met.pt.tolist() == events.MissingET.MET.tolist()
+
+
+def delphes_columns(data_dir):
+    with uproot.open(data_dir / "delphes.root") as file:
+        layout = load_layout("delphes")
+        names = [x for table in layout.tables.values() for x in table.needs() if "{" not in x]
+        names += ["Jet.BTag", "MissingET.MET", "MissingET.Phi"]
+        names += [f"Muon.{name}" for name in ("PT", "Eta", "Phi", "Charge")]
+        return {name: file["Delphes"][name].array() for name in names}
+
+
+def write_delphes(path, columns):
+    with uproot.recreate(path) as file:
+        file.mktree("Delphes", columns)
+    return path
+
+
+@pytest.mark.parametrize("name", ["MuonTight", "MuonLoose"])
+def test_delphes_muons_under_other_names(data_dir, tmp_path, name):
+    columns = {k.replace("Muon", name): x for k, x in delphes_columns(data_dir).items()}
+    found, expected = (
+        read(write_delphes(tmp_path / "a.root", columns)),
+        read(data_dir / "delphes.root"),
+    )
+    assert found.columns["lepton_is_muon"][found.status == 0].sum() > 10
+    assert found.status.tolist() == expected.status.tolist()
+
+
+@pytest.mark.parametrize("kept", ["leptons and Ws", "final state"])
+def test_a_filtered_particle_list_gives_the_right_truth_or_an_error(data_dir, tmp_path, kept):
+    columns = delphes_columns(data_dir)
+    kind, final = abs(columns["Particle.PID"]), columns["Particle.Status"] == 1
+    keep = final if kept == "final state" else (kind >= 11) & (kind <= 16) | (kind == 24)
+    columns |= {k: x[keep] for k, x in columns.items() if k.startswith("Particle")}
+    path = write_delphes(tmp_path / "a.root", columns)
+    if kept == "final state":
+        with pytest.raises(InputError, match="filtered list"):
+            read(path, truth="auto")
+    else:
+        found, whole = (read(x, truth="auto").truth for x in (path, data_dir / "delphes.root"))
+        assert listed(found["neutrino_pt"]) == listed(whole["neutrino_pt"])

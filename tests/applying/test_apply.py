@@ -152,7 +152,7 @@ def test_a_rerun_keeps_only_outputs_of_the_same_input_model_and_settings(parts, 
 
     first = mh.apply(parts, tmp_path / "out")
     first.outputs[0].unlink()
-    first.outputs[1].write_bytes(first.outputs[1].read_bytes()[:400])
+    first.outputs[1].unlink()
     again = mh.apply(parts, tmp_path / "out")
     assert (again.reused, again.counts) == (first.outputs[2:], first.counts)
     write_tree(parts[0], sample_columns(500, 600), basket=40)

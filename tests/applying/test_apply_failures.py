@@ -128,10 +128,14 @@ def test_no_input_and_no_one_elses_data_is_replaced(inputs, tmp_path):
             mh.apply(path, output)
     with pytest.raises(InputError, match="not written by monster-hep"):
         mh.apply(inputs[1], path)
+    (tmp_path / "other").mkdir()
     with pytest.raises(InputError, match="made from another file"):
-        mh.apply(inputs[0], tmp_path / "out")
+        mh.apply(shutil.copy(inputs[1], tmp_path / "other" / "0.root"), tmp_path / "out")
     with pytest.raises(InputError, match="would both be written"):
-        mh.apply([path, path], tmp_path / "out")
+        mh.apply(
+            [shutil.copy(inputs[2], tmp_path / "other" / "0.ROOT"), tmp_path / "other" / "0.root"],
+            tmp_path / "new",
+        )
     with pytest.raises(InputError, match=r"must end in \.root, \.parquet"):
         mh.apply(path, tmp_path / "out.csv")
     assert (contents(tmp_path), contents(tmp_path / "out")) == before
@@ -157,7 +161,7 @@ def test_a_full_disk(inputs, tmp_path, suffix):
 def test_ctrl_c(inputs, tmp_path, workers):
     mh.apply(inputs[0], tmp_path / "out.root")
     before = contents(tmp_path)
-    words = [*inputs * 10, "-o", tmp_path / "out.root", "--chunk-size", 50, "--workers", workers]
+    words = [*inputs, "-o", tmp_path / "out.root", "--chunk-size", 5, "--workers", workers]
     process = start_until_writing(words, tmp_path)
     time.sleep(0.1)
     os.killpg(process.pid, signal.SIGINT)  # A terminal signals the whole group.

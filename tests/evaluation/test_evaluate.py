@@ -3,7 +3,6 @@
 import base64
 import json
 import re
-import shutil
 from dataclasses import replace
 from html.parser import HTMLParser
 
@@ -91,11 +90,27 @@ def test_histograms_hold_every_event(evaluation, events):
 
 def test_files_and_chunks_join(evaluation, sample_path, tmp_path, monkeypatch):
     monkeypatch.setattr("monster_hep.evaluation.run.CHUNK_SIZE", 700)
-    copy = shutil.copy(sample_path, tmp_path / "copy.root")
-    twice = mh.evaluate([sample_path, copy], read=READ, models="default")
-    assert twice.counts["read"] == 2 * evaluation.counts["read"]
+    halves = [write_tree(tmp_path / f"{n}.root", sample_columns(n, n + 1000)) for n in (0, 1000)]
+    twice = mh.evaluate([*halves, *halves], read=READ, models="default")
+    assert twice.counts == evaluation.counts
     for key, once in evaluation.comparison.accuracy["default"].items():
         assert twice.comparison.accuracy["default"][key].value == pytest.approx(once.value, 1e-4)
+
+
+def test_cos_theta_star_agrees_with_a_boost(evaluation, objects, events):
+    def vectors(record, mass):
+        fields = {name: np.asarray(record[name][known], float) for name in ("pt", "eta", "phi")}
+        return vector.array(fields | {"mass": np.asarray(mass[known], float)})
+
+    b = ak.firsts(events.Jet[events.Jet.origin == 1])
+    comparison = evaluation.comparison
+    known = comparison.true_b >= 0
+    lepton, b = vectors(objects["lepton"], objects["lepton"].mass), vectors(b, b.mass)
+    w = lepton + vectors(events.GenNu, np.zeros(len(events)))
+    expected = -np.cos(lepton.boostCM_of_p4(w).deltaangle(b.boostCM_of_p4(w)))
+    found = comparison.with_jet("True neutrino", comparison.true_b)["cos_theta_star"][known]
+    np.testing.assert_allclose(found, expected, atol=1e-3, equal_nan=False)
+    assert evaluation.histograms["cos_theta_star"]["default", :].sum().value > 0.99 * len(events)
 
 
 def test_negative_weights_cancel(objects, events):

@@ -110,7 +110,10 @@ BAD_CALLS = {
     "pass units='MeV'": lambda a: scaled(a, 1000),
     "pass units='GeV'": lambda a: a | {"units": "MeV"},
     "units must be": lambda a: a | {"units": "TeV"},
-    "met_resolution is 5 GeV": lambda a: a | {"met_resolution": 5},
+    "met_resolution is 4 GeV": lambda a: a | {"met_resolution": 4},
+    "top_mass is 172500 GeV": lambda a: a | {"top_mass": 172_500},
+    "not both": lambda a: a | {"met_resolution": 20, "met_covariance": (400, 0, 400)},
+    "met_covariance is .xx, xy, yy": lambda a: a | {"met_covariance": a["met"]},
     "met_resolution is 400 GeV": lambda a: a | {"met_resolution": np.float32(400)},
     "met_resolution is nan": lambda a: a | {"met_resolution": np.nan},
     "give variances as met_covariance": lambda a: (
@@ -135,16 +138,23 @@ def test_one_wild_event_costs_only_itself_in_any_chunk(reco, chunk):
         assert ak.is_none(result).tolist() == wild[chunk].tolist()
 
 
-@pytest.mark.parametrize("name", ["lepton", "jets", "met"])
-@pytest.mark.parametrize(("units", "factor"), [("GeV", 1000), ("MeV", 0.001)])
-def test_one_input_in_the_other_unit_is_named(reco, name, units, factor):
-    arguments = scaled(plain(50), 1 if units == "GeV" else 1000)
-    arguments = with_field(arguments, name, "pt", arguments[name].pt * factor)
+@pytest.mark.parametrize("name", ["lepton", "met"])
+def test_the_baseline_judges_units_too(name):
+    arguments = with_field(plain(50), name, "pt", plain(50)[name].pt * 1000)
     with pytest.raises(mh.InputError, match=f"the pt of {name} is .* one unit"):
-        reco(**arguments, units=units)
-    if name != "jets":
-        with pytest.raises(mh.InputError, match=f"the pt of {name} is"):
-            mh.solve_w_mass(arguments["lepton"], arguments["met"], units=units)
+        mh.solve_w_mass(arguments["lepton"], arguments["met"])
+
+
+@pytest.mark.parametrize("name", ["lepton", "jets", "met"])
+def test_a_record_whose_two_coordinate_systems_disagree(reco, name):
+    def with_cartesian(factor):
+        record = plain(50)[name]
+        record["px"], record["py"] = (factor * record.pt * f(record.phi) for f in (np.cos, np.sin))
+        return plain(50) | {name: record}
+
+    assert_same(reco(**with_cartesian(1)), reco(**plain(50)))
+    with pytest.raises(mh.InputError, match=f"{name}.*disagree"):
+        reco(**with_cartesian(1.03))
 
 
 def test_an_event_without_a_resolution_is_answered_untold(reco):
@@ -166,7 +176,7 @@ def test_a_resolution_beyond_the_trained_range_has_honest_errors(reco, resolutio
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"estimator": "mode"}, "on_shell, unconstrained, component"),
+        ({"estimator": "mode"}, "adaptive, on_shell, unconstrained, median"),
         ({"model": "paper", "estimator": "on_shell"}, "one of component, lbfgs"),
         ({"threads": 0}, "threads"),
         ({"draws": 2.5}, "draws"),

@@ -209,7 +209,7 @@ def test_utf16_is_refused_clearly(ntuple, tmp_path):
 def test_the_drafted_layout_runs_once_its_gaps_are_filled(ntuple, expected, tmp_path):
     draft = mh.inspect(ntuple).toml
     assert draft in run_cli("inspect", ntuple).output
-    with pytest.raises(InputError, match="units"):
+    with pytest.raises(InputError, match=r"'\?'"):
         run(ntuple, layout=layout_file(tmp_path, draft))
     text = draft.replace('units = "?"', 'units = "MeV"').replace('"?"', '"jet_bin >= 3"')
     assert_same_rows(run(ntuple, layout=layout_file(tmp_path, text)), expected, ids=False)

@@ -44,7 +44,7 @@ def assert_reconstructed(rows, reco, lepton, jets, met, btag):
 @pytest.mark.parametrize(
     ("name", "met", "has_truth"),
     [
-        ("cms_nanoaod_v12_ttbar.root", "MET", True),
+        ("cms_nanoaod_v12_ttbar.root", "PuppiMET", True),
         ("cms_nanoaod_v15_hadronic.root", "PuppiMET", True),
         ("cms_nanoaod_data.root", "MET", False),
         ("cms_nanoaod_empty.root", "MET", True),
@@ -55,7 +55,8 @@ def assert_reconstructed(rows, reco, lepton, jets, met, btag):
 )
 def test_nanoaod(public_dir, tmp_path, monkeypatch, reco, name, met, has_truth):
     path = public_dir / name
-    choices = {"TAGGER:THRESHOLD": "btagDeepFlavB:0.3", "MET_NAME": met}
+    tagger = "btagCSVV2" if "2015" in name else "btagDeepFlavB"
+    choices = {"TAGGER:THRESHOLD": f"{tagger}:0.3"}
     found, rows = follow_inspect(path, tmp_path, monkeypatch, choices)
 
     if path.suffix == ".parquet":
@@ -64,9 +65,7 @@ def test_nanoaod(public_dir, tmp_path, monkeypatch, reco, name, met, has_truth):
         events = NanoEventsFactory.from_root({str(path): "Events"}).events()
     muons = events.Muon[events.Muon.tightId & (events.Muon.pfRelIso04_all < 0.15)]
     lepton = only_lepton(events.Electron[events.Electron.cutBased == 4], muons)
-    assert_reconstructed(
-        rows, reco, lepton, events.Jet, events[met], events.Jet.btagDeepFlavB > 0.3
-    )
+    assert_reconstructed(rows, reco, lepton, events.Jet, events[met], events.Jet[tagger] > 0.3)
 
     assert (found.layout, found.entries) == ("nanoaod", len(events))
     assert found.selected == rows["Neutrino_valid"].sum()

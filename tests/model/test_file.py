@@ -20,7 +20,7 @@ from monster_hep.training.trainer import Trainer
 STORED = Path(__file__).parents[1] / "stored"
 
 
-@pytest.mark.parametrize("name", ["format1_default", "format1_paper"])
+@pytest.mark.parametrize("name", ["format1_default", "format1_paper", "format2_default"])
 def test_stored_models_give_their_stored_answers(name):
     expected = json.loads((STORED / f"{name}.json").read_text())
     arguments = plain(12)
@@ -111,7 +111,7 @@ def test_a_graph_may_not_name_another_file(reco, tmp_path, monkeypatch):
     proto = onnx.load_model_from_string(reco.model.graph(0))
     onnx.save(proto, "split.onnx", save_as_external_data=True, location="weights.bin")
     graph = Path("split.onnx").read_bytes()
-    modelfile.pack(reco.info, [reco.model.weights(0)], [graph]).save("model.monster")
+    modelfile.pack(reco.info, [reco.model.weights(0)], [graph], {}).save("model.monster")
     with pytest.raises(mh.ModelFileError, match="self-contained"):
         mh.NeutrinoReconstructor("model.monster")
 
@@ -137,7 +137,7 @@ def test_the_exported_graph_runs_alone(model, tmp_path, monkeypatch):
     assert CliRunner().invoke(main, ["export", model, "-o", "model.onnx"]).exit_code == 0
     onnx.checker.check_model("model.onnx", full_check=True)
     arguments, padded = plain(300), mh.pad_events(**plain(300))
-    event = np.concatenate((padded.lepton, padded.met), 1).T
+    event = np.concatenate((padded.lepton, padded.met[:, :3]), 1).T
     np.savez("inputs.npz", event=event, jets=padded.jets.numpy().T)
     subprocess.run([sys.executable, "-c", ALONE], check=True)
     metadata = {p.key: json.loads(p.value) for p in onnx.load("model.onnx").metadata_props}
@@ -146,13 +146,13 @@ def test_the_exported_graph_runs_alone(model, tmp_path, monkeypatch):
     if "b_index" in answer.fields:
         index = padded.jet_index.numpy()[np.arange(300), answer.b_index.to_numpy().astype(int)]
         answer["b_index"] = ak.mask(index, index >= 0)
-    assert_same(answer, expected)
+    assert_same(expected, answer)
 
 
 def test_export_refuses_what_it_cannot_do(reco, tmp_path):
     path = tmp_path / "model.monster"
     reco.model.save(path)
-    with pytest.raises(mh.InputError, match="the model itself"):
+    with pytest.raises(mh.InputError, match="is not a graph"):
         mh.export(path, path)
-    with pytest.raises(mh.InputError, match="only on_shell"):
+    with pytest.raises(mh.InputError, match="only adaptive"):
         mh.export(path, tmp_path / "model.onnx", estimator="lbfgs")

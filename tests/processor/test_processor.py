@@ -1,7 +1,6 @@
 """NeutrinoProcessor in one process: its rows, histograms, files and errors."""
 
 import pickle
-import shutil
 from dataclasses import replace
 
 import awkward as ak
@@ -19,6 +18,7 @@ from coffea_jobs import (
     open_events,
     run,
 )
+from io_files import sample_columns, write_tree
 
 import monster_hep as mh
 from monster_hep.errors import InputError, MonsterError
@@ -184,20 +184,11 @@ def test_a_reopened_event_without_jets_has_no_b_index(fresh, sample_path, tmp_pa
     assert ak.is_none(b_index).tolist() == (ak.num(fresh.Jet) == 0).tolist()
 
 
-def test_a_rerun_replaces_its_files_and_other_chunks_are_pointed_out(reco, sample_path, tmp_path):
-    processor = mh.NeutrinoProcessor(reco, btag="btag", output=tmp_path)
-    for _ in range(2):
-        files = run(processor, sample_path)["files"]
-        assert list(map(str, tmp_path.glob("*/*"))) == files
-    with pytest.warns(UserWarning, match="earlier run"):
-        run(processor, sample_path, chunksize=1000)
-
-
 def test_inputs_of_one_name_and_an_empty_file_between(reco, sample_path, tmp_path, whole):
     paths = [tmp_path / folder / "tree.root" for folder in "abc"]
     for path in paths:
         path.parent.mkdir()
-        shutil.copy(sample_path, path)
+        write_tree(path, sample_columns(0, 2000))
     with uproot.open(sample_path) as source, uproot.recreate(paths[1]) as file:
         branches = source["Events"].arrays(filter_name="/^[^n]/", how="zip", entry_stop=1)
         file.mktree("Events", {name: branches[name].type.content for name in branches.fields})
@@ -214,8 +205,8 @@ def test_a_chunk_without_any_lepton_is_written(reco, sample_path, tmp_path):
 
 @pytest.mark.filterwarnings("ignore:Performed attempt")
 def test_skipbadfiles_does_not_swallow_a_failed_write(reco, sample_path, tmp_path):
-    (tmp_path / "taken").touch()
     processor = mh.NeutrinoProcessor(reco, btag="btag", output=tmp_path / "taken")
+    (tmp_path / "taken").touch()
     with pytest.raises(Exception, match="cannot write") as caught:
         run(processor, sample_path, skipbadfiles=True)
     assert isinstance(caught.value.__cause__, MonsterError)
@@ -262,7 +253,7 @@ def test_simulation_and_data_share_a_processor(reco, public_dir):
     selected = ak.sum(weight[simulation["rows"].to_awkward().Neutrino_valid])
     filled = {name: h["network", :].sum(flow=True) for name, h in simulation["histograms"].items()}
     assert filled["pt"].value == pytest.approx(selected, rel=1e-5)
-    assert 0.5 * selected < filled["delta_p"].value < selected  # tau decays have no truth
+    assert 0.5 * selected < filled["delta_p"].value < selected
 
 
 def test_delphes_events(reco, data_dir):

@@ -1,6 +1,8 @@
 """The simulation example: its conversion everywhere, and a miniature run where Delphes is."""
 
 import importlib
+import json
+import re
 import shutil
 from pathlib import Path
 
@@ -35,19 +37,23 @@ def particle(pt, phi, **more):
 
 
 def delphes_event(electrons, muons):
-    """An antitop decays to leptons, and the other W to c and b."""
-    truth = [(6, 22, 10.0), (-6, 22, 11.0), (6, 62, 20.0), (-6, 62, 21.0)]
-    truth += [(-12, 23, 30.0), (-12, 1, 31.0), (14, 1, 90.0)]
-    jets = [(90.0, 3.1, 1), (80.0, 1.0, 3), (70.0, 2.0, 2), (60.0, -1.0, 0), (24.0, 0.0, 1)]
+    """An antitop decays to an electron, and the other W to c and b."""
+    # The identity, status, mother and pT. The last neutrino comes from a hadron.
+    truth = [(6, 22, -1, 10.0), (-6, 22, -1, 11.0), (6, 62, 0, 20.0), (-6, 62, 1, 21.0)]
+    truth += [(24, 22, 2, 50.0), (-24, 22, 3, 50.0), (-12, 23, 5, 30.0), (-12, 1, 6, 31.0)]
+    truth += [(11, 1, 5, 40.0), (14, 1, 99, 90.0)]
+    jets = [(90.0, 3.1, 1), (80.0, 1.0, 3), (70.0, 2.0, 2), (60.0, -1.0, 0), (19.0, 0.0, 1)]
+    quarks = [(2, -3.1), (3, 1.1), (4, 1.3), (4, 2.0)]
     return {
         "Electron": [particle(pt, 0.0, charge=-1) for pt in electrons],
         "Muon": [particle(pt, 0.0, charge=1) for pt in muons],
         "Jet": [particle(pt, phi, mass=5.0, btag=btag) for pt, phi, btag in jets],
         "MissingET": [{"pt": 33.0, "phi": 0.1}],
-        "Truth": [particle(pt, 0.0, mass=1.0, id=id, status=status) for id, status, pt in truth],
-        "Quark": [
-            particle(50.0, phi, id=id) for id, phi in [(5, -3.1), (-5, 1.1), (4, 1.3), (-5, 2.0)]
+        "Truth": [
+            particle(pt, 0.0, mass=1.0, pdg_id=pdg_id, status=status, mother=mother, number=n + 1)
+            for n, (pdg_id, status, mother, pt) in enumerate(truth)
         ],
+        "Quark": [particle(50.0, phi, mother=mother) for mother, phi in quarks],
     }
 
 
@@ -55,19 +61,27 @@ def test_conversion_selects_and_labels(load, tmp_path):
     convert = load("convert")
     leptons = [([], []), ([40.0], [14.0]), ([40.0], [30.0])]
     events = ak.Array([delphes_event(*pair) for pair in leptons])
-    convert.write(convert.convert(events, 12345, has_tops=True), tmp_path / "out.root")
+    convert.write(convert.convert(events, 12345, halve_second_ws=False), tmp_path / "out.root")
 
     (row,) = read(tmp_path / "out.root")[0].tolist()
     assert (row["luminosityBlock"], row["event"]) == (12345, 123450001)
-    assert (row["Electron_pdgId"], row["nMuon"]) == ([11], 0)
+    assert (row["Electron_pdgId"], row["nMuon"], row["GenDecay"]) == ([11], 0, 0)
     assert row["Jet_btag"] == [True, True, False, False]
     # Across the phi boundary; two quarks in reach; a b from the W; no quark.
     assert row["Jet_origin"] == [2, 0, 3, 0]
     assert (row["GenNu_pt"], row["GenTopLep_pt"], row["GenTopHad_pt"]) == (31.0, 21.0, 20.0)
 
 
+def test_the_shipped_models_fileset_names_only_samples_that_the_script_makes():
+    script = (FOLDER / "samples.sh").read_text()
+    made = {f"{name}_train" for name in re.findall(r"^with_test (\w+)", script, re.MULTILINE)}
+    made |= set(re.findall(r"^sample (\w+)", script, re.MULTILINE))
+    fileset = json.loads((FOLDER / "fileset.json").read_text())
+    assert {Path(name).parent.name for each in fileset.values() for name in each["files"]} == made
+
+
 def test_spread_masses_cover_the_range_for_either_lepton_charge(load):
-    sample = load("generate").Sample("ttbar", 2000, 173.0, 10.0, 0.0, 1500.0)
+    sample = load("processes").Sample("ttbar", "prompt", 2000, 173.0, 10.0, (0, 0), (1500, 1500))
     for first in (10_000, 10_001):
         masses = [sample.top_mass_of(seed) for seed in range(first, first + 80, 2)]
         counts, _ = np.histogram(masses, bins=4, range=(163, 183))
@@ -91,7 +105,7 @@ def test_miniature_is_seeded_resumable_and_laid_out_like_the_sample(
     even, odd = sorted(tmp_path.glob("*.root"))
     for path, sign in [(even, 1), (odd, -1)]:
         events, types = read(path)
-        assert types == read(sample_path)[1]
+        assert types == read(sample_path)[1] | {"GenDecay": "int8_t", "GenScale": "float"}
         assert set(ak.flatten([events.Electron_charge, events.Muon_charge], axis=None)) == {sign}
         assert np.median(events.GenTopLep_mass) == pytest.approx(150, abs=2)
 
@@ -112,6 +126,9 @@ def test_miniature_is_seeded_resumable_and_laid_out_like_the_sample(
     [
         (["--process", "wjets", "--min-pt", 150], "GenNu_pt", 40),
         (["--process", "zprime"], "GenTopLep_pt", 300),
+        (["--process", "wprime", "--resonance-mass", "2000:3000"], "GenNu_pt", 500),
+        (["--process", "singletop", "--top-mass", 250], "GenTopLep_mass", 240),
+        (["--decays", "tau"], "GenDecay", 0.5),
     ],
 )
 def test_miniature_of_other_processes(simulate, tmp_path, options, branch, least_median):

@@ -16,6 +16,7 @@ from benchmarks.studies.headline import geometric_median
 from benchmarks.studies.plan import plan
 
 PROTOCOL = ("--epochs", 1, "--seeds", 1, "--scan-epochs", 1, "--scan-seeds", 1)
+ON_PROCESSES = ("processes", "sculpting", "steadiness")
 NUMBER = re.compile(r"\| -?\d")
 
 
@@ -62,7 +63,8 @@ def measure(sample_path, tmp_path, monkeypatch):
     monkeypatch.setattr("benchmarks.studies.bench.TIMING_SECONDS", 0)
 
     def measure(study, *options):
-        inputs = ("--test", sample_path, "--btag", "btag", "--max-events", 40)
+        inputs = ("--test", sample_path, "--btag", "btag")
+        inputs += () if "--max-events" in options else ("--max-events", 40)
         result = run("measure", study, *inputs, "-o", tmp_path / "out", *options)
         assert result.exit_code == 0, result.output
         text = (tmp_path / "out" / f"{study}.md").read_text("utf-8")
@@ -94,7 +96,7 @@ def test_one_failing_run_spares_the_others(small, tmp_path, monkeypatch):
     assert list(json.loads((tmp_path / "runs.json").read_text())) == ["ablation, Default, seed 0"]
 
 
-@pytest.mark.parametrize("study", sorted(command.STUDIES.keys() - {"public", "sculpting"}))
+@pytest.mark.parametrize("study", sorted(command.STUDIES.keys() - {"public", *ON_PROCESSES}))
 def test_study(measure, trained, study):
     assert measure(study, "--trained", trained).count("\n| ") > 2
 
@@ -103,11 +105,12 @@ def test_public_files(measure, public_dir):
     assert "SPANet ttH | 40 |" in measure("public", "--public", public_dir)
 
 
-def test_sculpting_finds_no_slope_between_equal_samples(measure, sample_path, tmp_path):
-    for name in ("top168", "ttbar173", "top178", "wjets", "zprime"):
-        (tmp_path / name).mkdir()
-        (tmp_path / name / "events.root").write_bytes(sample_path.read_bytes())
-    assert re.search(r"\| Default \| -?0\.00 ±", measure("sculpting", "--samples", tmp_path))
+@pytest.mark.parametrize("study", ON_PROCESSES)
+def test_study_on_every_process(measure, study, data_dir):
+    text = measure(study, "--samples", data_dir / "processes", "--max-events", 2000)
+    if study == "sculpting":
+        slope = float(re.search(r"True neutrino \| (\S+)", text)[1])
+        assert slope == pytest.approx(0.95, abs=0.15)
 
 
 def test_a_study_names_the_option_that_it_lacks(sample_path, tmp_path):

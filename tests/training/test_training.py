@@ -175,7 +175,7 @@ def test_bad_settings_fail_before_training(tmp_path, sample_path, options, messa
 
 def test_an_input_is_never_replaced(tmp_path):
     path = write(tmp_path / "events.root")
-    with pytest.raises(mh.InputError, match="an input"):
+    with pytest.raises(mh.InputError, match="is not a model"):
         mh.train(path, path, read=READ)
 
 

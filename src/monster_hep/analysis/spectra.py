@@ -8,7 +8,7 @@ import numpy as np
 
 from monster_hep.arrays import Array, Positions
 from monster_hep.model.signature import Signature
-from monster_hep.physics.kinematics import Momentum, delta_phi, mass_of
+from monster_hep.physics.kinematics import Momentum, cos_theta_star, delta_phi, mass_of
 
 Histogram = Any  # a hist.Hist, whose own annotations cannot follow indexing
 Quantities = dict[str, Array]
@@ -22,6 +22,7 @@ AXES = {
     "pz": (60, -600, 600, r"$p_z^\nu$ [GeV]"),
     "w_mass": (80, 0, 200, r"$m(\ell\nu)$ [GeV]"),
     "top_mass": (40, 100, 300, r"$m(\ell\nu b)$ [GeV]"),
+    "cos_theta_star": (10, -1, 1, r"$\cos\theta^*$"),
     "delta_pt": (60, -150, 150, r"$\Delta p_T^\nu$ [GeV]"),
     "delta_eta": (60, -3, 3, r"$\Delta\eta^\nu$"),
     "delta_phi": (64, -np.pi, np.pi, r"$\Delta\phi^\nu$"),
@@ -29,6 +30,7 @@ AXES = {
     "delta_pz": (60, -300, 300, r"$\Delta p_z^\nu$ [GeV]"),
     "delta_p": (80, 0, 400, r"$|\Delta\vec{p}^{\,\nu}|$ [GeV]"),
 }
+WITH_B = ("top_mass", "cos_theta_star")
 
 
 def quantities(
@@ -41,7 +43,9 @@ def quantities(
         found |= {prefix + name: values for name, values in vector.components().items()}
     if len(signature.vectors) == 1:
         found["w_mass"] = mass_of(lepton, vector)
-        found |= {} if b is None else {"top_mass": mass_of(lepton, vector, b)}
+        if b is not None:
+            found["top_mass"] = mass_of(lepton, vector, b)
+            found["cos_theta_star"] = cos_theta_star(lepton, vector, b)
     return found
 
 
@@ -62,7 +66,7 @@ def book(signature: Signature, methods: Sequence[str], truth: str) -> dict[str, 
     histograms = {}
     for prefix in signature.vectors.values():
         for name, (bins, low, high, label) in AXES.items():
-            if not (prefix and name.endswith("_mass")):
+            if not (prefix and name in ("w_mass", *WITH_B)):
                 labels = methods if name.startswith("delta") else [*methods, truth]
                 histograms[prefix + name] = hist.Hist(
                     # Fixed categories keep a result independent of the order in which chunks merge.

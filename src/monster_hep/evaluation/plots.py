@@ -107,12 +107,13 @@ def spectra(comparison: Comparison) -> Figure:
 
 
 def masses(comparison: Comparison) -> Figure:
-    """The leptonic W and top mass."""
+    """The leptonic W and top mass, and the W's helicity angle."""
     colour = colours([*comparison.predictions, TRUTH])
-    figure, (w, top) = panels(1, 2, colour)
+    figure, (w, top, angle) = panels(1, 3, colour)
     w.set_yscale("log")
     spectrum(w, comparison, "w_mass", colour)
     spectrum(top, comparison, "top_mass", colour)
+    spectrum(angle, comparison, "cos_theta_star", colour)
     return figure
 
 

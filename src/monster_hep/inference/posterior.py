@@ -108,14 +108,10 @@ class Posterior:
         """The posterior of the events at some positions."""
         part = copy.copy(self)
         part._valid = self._valid[events]
-        at = torch.as_tensor(
-            (self._valid.cumsum() - 1)[events][part._valid], device=self._lepton.device
-        )
+        at = (self._valid.cumsum() - 1)[events][part._valid].tolist()
         part._lepton, part._densities = self._lepton[:, at], copy.copy(self._densities)
-        part._densities.rows, part._densities.keys = (
-            self._densities.rows[:, at],
-            self._densities.keys[at],
-        )
+        part._densities.rows = self._densities.rows[:, at]
+        part._densities.keys = self._densities.keys[at]
         return part
 
     def _rows(self, values: Tensor) -> Array:

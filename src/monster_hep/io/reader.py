@@ -36,7 +36,7 @@ def required_branches(inputs: Inputs, read: ReadOptions | None = None) -> list[s
     names: set[str] = set()
     for file in {file.dataset: file for file in reversed(resolve_inputs(inputs))}.values():
         with open_planned(file, read or ReadOptions()) as (source, plan):
-            branches = plan.branches if plan else []
+            branches = plan.without_labels().branches if plan else []
             counts = {f"n{name.partition('_')[0]}" for name in branches}
             names.update(branches, counts & source.branches.keys())
     return sorted(names)

@@ -1,5 +1,6 @@
 """ROOT, Parquet and HDF5 files behind one interface. A nested field is named ``outer_inner``."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -18,6 +19,7 @@ PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 _HDF5_SUFFIXES = (".h5", ".hdf5")
 _TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 _PARQUET_BATCH = 100_000
+_VECTOR_CLASS = re.compile(r"\b(TLorentzVector|TVector[23]|ROOT::Math::\w*Vector\w*)\b")
 
 Arrays = dict[str, ak.Array]
 
@@ -109,10 +111,8 @@ def _root_branches(tree: Any) -> dict[str, tuple[Any, tuple[str, ...]]]:
                 found[f"{top}.{name}"] = branch, ()
         if uses[name] == 1 or "/" not in path:
             found[name] = branch, ()
-        if (
-            "Vector" in (branch.member("fClassName", none_if_missing=True) or "")
-            and not branch.branches
-        ):
+        kind = branch.member("fClassName", none_if_missing=True) or ""
+        if _VECTOR_CLASS.search(kind) and not branch.branches:
             for member in branch.interpretation.awkward_form(tree.file).columns():
                 found[f"{name}.{member}"] = branch, tuple(member.split("."))
     return found

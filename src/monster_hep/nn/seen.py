@@ -34,7 +34,7 @@ def _keys(events: PaddedEvents[Any]) -> Array:
 
 @dataclass(frozen=True)
 class TrainedEvents:
-    """The least keys of a model's training events, and the validation share that it never saw."""
+    """The least keys of each training's events, and the validation share that none of them saw."""
 
     keys: Array
     held_out: float
@@ -51,7 +51,7 @@ class TrainedEvents:
 
     def adding(self, events: PaddedEvents[Any], held_out: float) -> "TrainedEvents":
         """These and some more."""
-        keys = np.union1d(self.keys, _keys(events))[:_KEPT_KEYS]
+        keys = np.union1d(self.keys, np.unique(_keys(events))[:_KEPT_KEYS])
         return TrainedEvents(keys, min(self.held_out, held_out))
 
     def among(self, events: PaddedEvents[Any]) -> Mask:

@@ -70,6 +70,20 @@ def mass_of(*vectors: Momentum) -> Array:
     return np.asarray(np.sqrt(np.maximum(energy**2 - px**2 - py**2 - pz**2, 0)))
 
 
+@np.errstate(all="ignore")
+def cos_theta_star(lepton: Momentum, neutrino: Momentum, b: Momentum) -> Array:
+    """Return the cosine, in the W's rest frame, between the lepton and the reversed b."""
+
+    def dot(first: Array, second: Array) -> Array:
+        return np.asarray(first[0] * second[0] - (first[1:] * second[1:]).sum(0))
+
+    ell, nu, jet = (np.array(vector.cartesian()) for vector in (lepton, neutrino, b))
+    w = ell + nu
+    energy, b_energy = (dot(vector, w) / np.sqrt(dot(w, w)) for vector in (ell, jet))
+    lengths = np.sqrt((energy**2 - lepton.mass**2) * (b_energy**2 - b.mass**2))
+    return np.asarray((dot(ell, jet) - energy * b_energy) / lengths)
+
+
 def momentum_error(a: Momentum, b: Momentum) -> Array:
     """Return |dp|, the length of the difference of two three-momenta."""
     pairs = zip(a.cartesian()[1:], b.cartesian()[1:], strict=True)

@@ -264,8 +264,8 @@ def _histograms(nominal: Reconstruction, usable: Mask) -> dict[str, spectra.Hist
         used = {k: x[rows].astype(np.float32) for k, x in columns.items() if k.endswith(VECTOR)}
         return spectra.quantities(signature, used, lepton)
 
-    histograms = spectra.book(signature, list(nominal.results), "truth")
-    histograms.pop("top_mass", None)
+    booked = spectra.book(signature, list(nominal.results), "truth")
+    histograms = {name: x for name, x in booked.items() if name not in spectra.WITH_B}
     if events.truth:
         truth = quantities(events.true_rows(signature))
         known = np.flatnonzero(events.has_truth(signature)[rows])
