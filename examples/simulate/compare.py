@@ -14,6 +14,10 @@ def distributions(files: str) -> dict[str, np.ndarray]:
         ak.concatenate([events[f"Electron_{field}"], events[f"Muon_{field}"]], axis=1)[:, 0]
         for field in ("pt", "eta")
     )
+    central = (events.Jet_pt > 25) & (abs(events.Jet_eta) < 2.5)
+    for name in (name for name in events.fields if name.startswith("Jet_")):
+        events[name] = events[name][central]
+    events["nJet"] = ak.sum(central, axis=1)
     leading = events[events.nJet > 0]
     quantities = {
         "lepton pT": lepton_pt,

@@ -63,3 +63,11 @@ class DefaultArchitecture(Architecture):
     def __post_init__(self) -> None:
         if self.jet_width % self.heads:
             raise InputError(f"jet_width must be a multiple of heads, which is {self.heads}")
+
+
+@checked
+class GeneralArchitecture(DefaultArchitecture):
+    """The same for every process, whose taus and lost leptons need components of their own."""
+
+    components: Components = 8
+    jet_width: Width = 40

@@ -60,6 +60,10 @@ class Trainable(nn.Module, ABC):
     def point(self, event: Tensor, jets: Tensor) -> Tensor:
         """Return the vectors' rows on which validation P68 is measured."""
 
+    def orthogonalised(self) -> list[Tensor]:
+        """The weight matrices that Muon is to fit, in place of AdamW."""
+        return []
+
 
 class Network(Trainable):
     """A mixture density network, from raw four-vectors to the answer.

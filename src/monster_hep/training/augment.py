@@ -128,7 +128,7 @@ class Augmenter:
         usual, anywhere = (self._log_uniform(own, ends) for ends in ranges)
         target = torch.where(chance < 0.15, anywhere, torch.where(changed, usual, own))
         if self.recipe.harden:
-            target = torch.where(chance > 0.8, self._uniform(own, *_UNTOLD_RESOLUTIONS), target)
+            target = torch.where(chance > 0.94, self._uniform(own, *_UNTOLD_RESOLUTIONS), target)
         stretch = self._uniform(own, -0.9, 0.9).relu() * changed
         angle = self._uniform(own, 0, math.pi)
         cos, sin = angle.cos(), angle.sin()

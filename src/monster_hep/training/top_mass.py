@@ -11,7 +11,9 @@ from monster_hep.arrays import Array
 
 _NARROW, _WIDE = 5.0, 40.0
 """In GeV: one mass's quartiles lie closer than the first, and a spread covers the second."""
-_UNTOLD_SHARE, _UNTOLD_WITHOUT_SPREAD = 0.7, 0.5
+_UNTOLD_WITHOUT_SPREAD = 0.5
+_ALWAYS_UNTOLD, _FALL = 135.0, 1.5
+"""Above this mass the untold share falls as a power of it, which singles out no scale."""
 
 
 def simulated_masses(true: Array) -> Array:
@@ -59,7 +61,9 @@ class Telling:
         untold = torch.full_like(counts, _UNTOLD_WITHOUT_SPREAD)
         if _is_spread(masses.cpu().numpy()):
             level = 2 * counts[int(trained[0]) : int(trained[1]) + 1].median()
-            untold[1:] = _UNTOLD_SHARE * (level / counts[1:]).nan_to_num(1).clamp(max=1)
+            mass = torch.arange(1, len(counts), device=counts.device)
+            share = (_ALWAYS_UNTOLD / mass).clamp(max=1) ** _FALL
+            untold[1:] = share * (level / counts[1:]).nan_to_num(1).clamp(max=1)
         return cls(untold, masses[masses > 0] if masses.any() else masses.new_zeros(1))
 
     def __call__(self, masses: Tensor, uniform: Tensor, choice: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from monster_hep.physics.kinematics import Momentum, momentum_error
 from monster_hep.physics.statistics import weighted_quantile
 from monster_hep.training.augment import Augmenter
 from monster_hep.training.data import select
+from monster_hep.training.optimisers import optimisers
 
 _BLOCK_EVENTS = {"cpu": 2**14, "cuda": 2**18}
 _VALIDATION_BATCH = {"cpu": 1024, "cuda": 2**15}
@@ -66,7 +67,7 @@ class Trainer:
         self._rates = torch.zeros(block_steps, device=self.device)
         self._cursor = torch.zeros(1, dtype=torch.long, device=self.device)
         self._rate = torch.zeros((), device=self.device)
-        self._optimiser = self._new_optimiser()
+        self._optimisers = optimisers(network, recipe, self._rate)
         self._stream = None
         self._advance = self._step
         if self.device.type == "cuda":
@@ -81,15 +82,6 @@ class Trainer:
         if self._stream is not None:
             torch.cuda.synchronize(self.device)
 
-    def _new_optimiser(self) -> torch.optim.AdamW:
-        recipe, parameters = self.recipe, list(self.network.parameters())
-        groups = [
-            {"params": [p for p in parameters if p.ndim > 1], "weight_decay": recipe.weight_decay},
-            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        betas, capturable = (recipe.beta1, recipe.beta2), self.device.type == "cuda"
-        return torch.optim.AdamW(groups, self._rate, betas, fused=True, capturable=capturable)
-
     def _varied(self, events: Tensor) -> Examples:
         return self._augment(select(self.training, events))
 
@@ -103,11 +95,12 @@ class Trainer:
         cursor = self._cursor % len(self._rates)
         events = cursor * self._batch_size + torch.arange(self._batch_size, device=self.device)
         self._rate.copy_(self._rates.index_select(0, cursor)[0])
-        self._optimiser.zero_grad()
+        self.network.zero_grad()
         with torch.enable_grad():
             (self._summed_loss(select(self._block, events)) / self._batch_size).backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.clip, foreach=True)
-        self._optimiser.step()
+        for optimiser in self._optimisers:
+            optimiser.step()
         self._cursor += 1
 
     @contextmanager
@@ -198,7 +191,8 @@ class Trainer:
         return {
             f"optimiser/{name}/{moment}": value
             for name, parameter in self.network.named_parameters()
-            for moment, value in self._optimiser.state[parameter].items()
+            for optimiser in self._optimisers
+            for moment, value in optimiser.state.get(parameter, {}).items()
         }
 
     def state(self) -> dict[str, Tensor]:

@@ -1,12 +1,14 @@
 """The default network: any event with one lepton, told the top mass or not."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
-from monster_hep.model.architectures import DefaultArchitecture
+from monster_hep.model.architectures import GeneralArchitecture
 from monster_hep.model.signature import CONDITIONS, Signature
 from monster_hep.nn.base import Examples, Prediction
-from monster_hep.nn.coordinates import WideShell, cartesian
+from monster_hep.nn.coordinates import WideShell
 from monster_hep.nn.layers import Dense
 from monster_hep.nn.networks import features
 from monster_hep.nn.networks.features import Features, Told
@@ -27,11 +29,17 @@ def _onto_shell(px: Tensor, py: Tensor, pz: Tensor, k: Tensor) -> tuple[Tensor, 
     return (factor2 * across - k2) / (2 * k), (factor2 + 1e-12).sqrt()
 
 
+def _nearness(px: Tensor, py: Tensor, pz: Tensor, k: Tensor) -> Tensor:
+    """1 for a mass with the lepton from 72 to 90 GeV, falling to 0 at 67 and 96 GeV."""
+    gap = (px * px + py * py + pz * pz + 1e-6).sqrt() - px
+    return (2.6 - 7.2 * (gap.relu() / k + 1e-6).log().abs()).clamp(0, 1)
+
+
 class DefaultNetwork(SetNetwork, name="default"):
     """Besides the mixture it has points trained for the smallest error, each with a 68% radius.
 
     A point is a multiple of MET and of the W-mass root, plus an offset, so it scales with the
-    event. The first is put on the W mass shell unless ``on_shell_prob`` speaks against it.
+    event. The first is put on the W mass shell if it lands near it.
     """
 
     SIGNATURE = Signature(
@@ -45,18 +53,25 @@ class DefaultNetwork(SetNetwork, name="default"):
         },
         conditions={"met_resolution": (5, 100), "met_covariance": (5, 100), "top_mass": (140, 210)},
     )
+    SHAPE = GeneralArchitecture
+    RECIPE = replace(SetNetwork.RECIPE, learning_rate=0.012)
     COORDINATES = WideShell
     ESTIMATORS = ("adaptive", "on_shell", "unconstrained", "median", "component")
 
-    def __init__(self, shape: DefaultArchitecture, signature: Signature) -> None:
+    def __init__(self, shape: GeneralArchitecture, signature: Signature) -> None:
         event_features = features.EVENT_FEATURES + features.TOLD_EVENT_FEATURES
         jet_features = features.JET_FEATURES + features.TOLD_JET_FEATURES
         super().__init__(shape, signature, event_features, jet_features)
+        self.mixture_hidden = Dense(shape.width, shape.width)
         self.mixture = Dense(shape.width, self.mixture_rows + _GUIDED * shape.components)
         self.shell_logit = Dense(shape.width, 1)
         self.points = torch.nn.ModuleDict(
             {name: Dense(shape.width, _POINT_ROWS) for name in self.ESTIMATORS}
         )
+
+    def orthogonalised(self) -> list[Tensor]:
+        layers = (self.jet_input, self.jet_hidden, self.event_input, self.pooled_input)
+        return [layer.weight for layer in (*layers, *self.hidden, self.mixture_hidden)]
 
     def inputs(self, event: Tensor, jets: Tensor) -> Features:
         rows = dict(zip(self.signature.event_rows, event.split(1), strict=False))
@@ -74,7 +89,8 @@ class DefaultNetwork(SetNetwork, name="default"):
         # Each mean is an offset plus a multiple of its guide: mT, MET and the W-mass root.
         u = (frame.shrink.log() * (-0.5 / shell.WIDTH)).asinh()
         guides = torch.stack((u, 0.3 * frame.met_y / py_unit, frame.root / pz_unit))
-        rows = self.mixture(summary).unflatten(0, (10 + _GUIDED, -1))
+        own = summary + torch.nn.functional.silu(self.mixture_hidden(summary))
+        rows = self.mixture(own).unflatten(0, (10 + _GUIDED, -1))
         logit, mean, factors, multiple = rows.split([1, 3, 6, _GUIDED])
         raw = torch.cat((logit, mean + multiple * guides, factors)).flatten(0, 1)
         logit = self.shell_logit(summary)
@@ -82,8 +98,7 @@ class DefaultNetwork(SetNetwork, name="default"):
         state = (frame, shell, summary, logit)
         return Prediction(shell.one_sided(), raw, {"b": b_jet}, scalars, state)
 
-    def _estimate(self, name: str, prediction: Prediction) -> tuple[Tensor, Tensor]:
-        """Return an estimator's (pt, eta, phi) and ln(dp68 / typical P68)."""
+    def point_and_radius(self, name: str, prediction: Prediction) -> tuple[Tensor, Tensor]:
         frame, shell, summary, _ = prediction.state
         log_radius, of_met, of_root, x, y, z, of_gap = self.points[name](summary).split(1)
         if name == "component":
@@ -96,26 +111,19 @@ class DefaultNetwork(SetNetwork, name="default"):
         if name in ("adaptive", "on_shell"):
             on_x, factor = _onto_shell(px, py, pz, frame.k)
             if name == "adaptive":
-                on = (5 * prediction.scalars["on_shell_prob"].detach() - 1.5).clamp(0, 1)
+                on = _nearness(px, py, pz, frame.k)
                 on_x, factor = px + on * (on_x - px), 1 + on * (factor - 1)
             px, py, pz = on_x, py * factor, pz * factor
         return shell.to_laboratory(px, py, pz).flatten(0, 1), log_radius[0]
 
-    def estimate(self, estimator: str, prediction: Prediction) -> Tensor:
-        point, log_radius = self._estimate(estimator, prediction)
-        return torch.cat((point, TYPICAL_P68 * log_radius.exp().unsqueeze(0)))
-
     def loss(self, examples: Examples) -> Tensor:
         prediction = self.predict(examples.event, examples.slots)
-        estimates = [self._estimate(name, prediction) for name in self.ESTIMATORS]
-        points, radii = (torch.stack(part, -2) for part in zip(*estimates, strict=True))
-        miss = cartesian(points) - cartesian(examples.truth).unsqueeze(1)
-        error = (miss.square().sum(0) + 1).sqrt()
+        error, radii = self.errors(prediction, examples)
         # Events whose errors are far larger than ttbar's are judged on their own scale.
-        scale = (0.5 * radii[0].detach().exp()).clamp(min=1)
-        adaptive, on_shell, unconstrained = error_loss(error[:3] / scale).unbind()
+        scale = (0.25 * radii[0].detach().exp()).clamp(min=1)
+        adaptive, on_shell, unconstrained = error_loss(error[:3] / scale, core=5, tail=7).unbind()
         median = error[3] / (TYPICAL_P68 * scale)
         auxiliary = 0.5 * radius_loss(error, radii).sum(0) + self.jet_loss(prediction, examples)
         auxiliary = auxiliary + self.flag_loss("on_shell", prediction.state[-1][0], examples)
-        others = 0.1 * on_shell + 0.2 * unconstrained + 0.3 * median
-        return self.density_loss(prediction, examples) + adaptive + others + 0.5 * auxiliary
+        points = 0.7 * adaptive + 0.05 * (on_shell + unconstrained) + 0.2 * median
+        return self.density_loss(prediction, examples) + points + 0.5 * auxiliary

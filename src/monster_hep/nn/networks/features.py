@@ -17,8 +17,8 @@ from monster_hep.nn.coordinates import Shell
 from monster_hep.physics.kinematics import TOP_MASS, W_MASS
 
 EVENT_FEATURES, JET_FEATURES = 23, 24
-TOLD_EVENT_FEATURES, TOLD_JET_FEATURES = 3, 1
-_FADE = 5.0
+TOLD_EVENT_FEATURES, TOLD_JET_FEATURES = 4, 3
+_FADE = 1.5
 _TIE_BREAK = 1e-12
 _W2, _TOP2 = W_MASS**2, TOP_MASS**2
 _TYPICAL_RESOLUTION = 25.0
@@ -98,6 +98,16 @@ def _sums(*quantities: Tensor) -> Sequence[Tensor]:
     return tuple(torch.cat(quantities).sum(1).split(1))
 
 
+def _top_peaks(tops: Tensor, tag: Tensor, real: Tensor, is_told: Tensor) -> Tensor:
+    """Where no top mass is given, that of the other jets' hadronic top, the last row, stands in."""
+    (leptonic, hadronic), weight = tops.split([2, 1]), tag + 0.05 * real
+    weighted = weight * hadronic
+    total, count = _sums(weighted, weight)
+    other = (total - weighted) / (count - weight + 0.01)
+    peaks = _peak(leptonic - other * (1 - is_told), 0.2), _peak(hadronic, 0.2) * is_told
+    return torch.cat((*peaks, other))
+
+
 def features(event: Tensor, jets: Tensor, told: Told | None = None) -> Features:
     """Compute the inputs from raw events (rows, N) and jets (rows, J, N)."""
     lepton_pt, lepton_eta, lepton_phi, _, _, met, met_phi, resolution, *_ = event.split(1)
@@ -141,14 +151,14 @@ def features(event: Tensor, jets: Tensor, told: Told | None = None) -> Features:
     of_top, of_met = [], [resolution.sign()]
     visible_e, resolution = jets_e + lepton_pt, resolution + _TYPICAL_RESOLUTION * (1 - of_met[0])
     if told:
-        of_top.append(told.top_mass.sign())
+        of_top += [told.top_mass.sign(), (_dot(w, w) * (1 / _W2)).clamp(0.3, 3.0).log()]
         top2 = told.top_mass * told.top_mass + _TOP2 * (1 - of_top[0])
         cos2, sin2 = (2 * lepton_phi).cos(), (2 * lepton_phi).sin()
         of_met.append(told.stretch_x * cos2 + told.stretch_xy * sin2)
         of_met.append((told.stretch_xy * cos2 - told.stretch_x * sin2) * sign_y)
     tops = torch.cat((with_w - split, with_w + split, with_other_w)) * (2 / top2)
     tops = tops.clamp(min=0.1).log()
-    peaks = _peak(tops, 0.2) * of_top[0] if told else _peak(tops, 0.2)
+    peaks = _peak(tops, 0.2) if told is None else _top_peaks(tops, tag, real, of_top[0])
 
     # What each jet is told of its event, and what only the event's layers are.
     scales = torch.cat((lepton_pt, met, gap + 1, nu_z + 10, resolution)).log()

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from monster_hep.model.architectures import DefaultArchitecture
 from monster_hep.model.recipe import Recipe
 from monster_hep.model.signature import Signature
-from monster_hep.nn.base import Examples, Network
+from monster_hep.nn.base import Examples, Network, Prediction
+from monster_hep.nn.coordinates import cartesian
 from monster_hep.nn.layers import Dense, InputLayer, extra_layer
 from monster_hep.nn.networks.features import Features
 
@@ -17,10 +18,10 @@ COVERAGE = 0.68
 TYPICAL_P68, TYPICAL_P95 = 52.0, 205.0
 
 
-def error_loss(error: Tensor) -> Tensor:
+def error_loss(error: Tensor, core: float = 2, tail: float = 5) -> Tensor:
     """Penalise |dp| robustly, with soft steps that move events inside P68 and inside P95."""
-    core, tail = (error - TYPICAL_P68) / 12, (error - TYPICAL_P95) / 40
-    return (error / 30).square().log1p() + 2 * core.sigmoid() + 5 * tail.sigmoid()
+    first, second = (error - TYPICAL_P68) / 12, (error - TYPICAL_P95) / 40
+    return (error / 30).square().log1p() + core * first.sigmoid() + tail * second.sigmoid()
 
 
 def radius_loss(error: Tensor, log_radius: Tensor) -> Tensor:
@@ -66,6 +67,21 @@ class SetNetwork(Network):
     @abstractmethod
     def inputs(self, event: Tensor, jets: Tensor) -> Features:
         """Compute the features."""
+
+    @abstractmethod
+    def point_and_radius(self, name: str, prediction: Prediction) -> tuple[Tensor, Tensor]:
+        """Return an estimator's (pt, eta, phi) and ln(dp68 / typical P68)."""
+
+    def estimate(self, estimator: str, prediction: Prediction) -> Tensor:
+        point, log_radius = self.point_and_radius(estimator, prediction)
+        return torch.cat((point, TYPICAL_P68 * log_radius.exp().unsqueeze(0)))
+
+    def errors(self, prediction: Prediction, examples: Examples) -> tuple[Tensor, Tensor]:
+        """Return |dp| and the logarithmic radius, each (estimators, N)."""
+        estimates = [self.point_and_radius(name, prediction) for name in self.ESTIMATORS]
+        points, radii = (torch.stack(part, -2) for part in zip(*estimates, strict=True))
+        miss = cartesian(points) - cartesian(examples.truth).unsqueeze(1)
+        return (miss.square().sum(0) + 1).sqrt(), radii
 
     def standardise(self, examples: Examples) -> None:
         inputs = self.inputs(examples.event, examples.slots)

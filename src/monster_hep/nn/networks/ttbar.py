@@ -6,10 +6,10 @@ from torch import Tensor
 from monster_hep.model.architectures import DefaultArchitecture
 from monster_hep.model.signature import Signature
 from monster_hep.nn.base import Examples, Prediction
-from monster_hep.nn.coordinates import Shell, cartesian
+from monster_hep.nn.coordinates import Shell
 from monster_hep.nn.layers import Dense
 from monster_hep.nn.networks.features import EVENT_FEATURES, JET_FEATURES, Features, features
-from monster_hep.nn.networks.sets import TYPICAL_P68, SetNetwork, error_loss, radius_loss
+from monster_hep.nn.networks.sets import SetNetwork, error_loss, radius_loss
 from monster_hep.physics.kinematics import W_MASS
 
 
@@ -45,8 +45,7 @@ class TtbarNetwork(SetNetwork, name="ttbar"):
         raw = torch.cat((before, pz + of_root * inputs.root, after)).flatten(0, 1)
         return Prediction(inputs.shell.one_sided(), raw, {"b": b_jet}, {}, (inputs, summary))
 
-    def _estimate(self, name: str, prediction: Prediction) -> tuple[Tensor, Tensor]:
-        """Return an estimator's (pt, eta, phi) and ln(dp68 / typical P68)."""
+    def point_and_radius(self, name: str, prediction: Prediction) -> tuple[Tensor, Tensor]:
         inputs, summary = prediction.state
         head = getattr(self, name)(summary)
         if name == "component":
@@ -54,16 +53,9 @@ class TtbarNetwork(SetNetwork, name="ttbar"):
         mass = W_MASS if name == "on_shell" else W_MASS * (0.2 * head[4]).clamp(-2, 2).exp()
         return inputs.shell.momentum(mass, head[1], head[2] + head[3] * inputs.root), head[0]
 
-    def estimate(self, estimator: str, prediction: Prediction) -> Tensor:
-        point, log_radius = self._estimate(estimator, prediction)
-        return torch.cat((point, TYPICAL_P68 * log_radius.exp().unsqueeze(0)))
-
     def loss(self, examples: Examples) -> Tensor:
         prediction = self.predict(examples.event, examples.slots)
-        estimates = [self._estimate(name, prediction) for name in self.ESTIMATORS]
-        points, radii = (torch.stack(part, -2) for part in zip(*estimates, strict=True))
-        miss = cartesian(points) - cartesian(examples.truth).unsqueeze(1)
-        error = (miss.square().sum(0) + 1).sqrt()
+        error, radii = self.errors(prediction, examples)
         on_shell, unconstrained = error_loss(error[:2]).unbind()
         auxiliary = radius_loss(error, radii).sum(0) + self.jet_loss(prediction, examples)
         density = self.density_loss(prediction, examples)
