@@ -121,12 +121,13 @@ def test_no_input_and_no_one_elses_data_is_replaced(inputs, tmp_path):
     path = shutil.copy(inputs[0], tmp_path / "0.root")
     (tmp_path / "symbolic.root").symlink_to(path)
     (tmp_path / "hard.root").hardlink_to(path)
-    mh.apply(path, tmp_path / "out")
-    before = contents(tmp_path), contents(tmp_path / "out")
     for output in (path, tmp_path / "symbolic.root", tmp_path / "hard.root", tmp_path):
         with pytest.raises(InputError, match="is one of the inputs"):
             mh.apply(path, output)
-    with pytest.raises(InputError, match="not written by monster-hep"):
+    assert path.read_bytes() == inputs[0].read_bytes()
+    mh.apply(path, tmp_path / "out")
+    before = contents(tmp_path), contents(tmp_path / "out")
+    with pytest.raises(InputError, match="is not a file of results"):
         mh.apply(inputs[1], path)
     (tmp_path / "other").mkdir()
     with pytest.raises(InputError, match="made from another file"):

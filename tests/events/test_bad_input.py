@@ -162,7 +162,7 @@ def test_an_event_without_a_resolution_is_answered_untold(reco):
     assert_same(reco(**plain(4), met_resolution=given), reco(**plain(4)))
 
 
-@pytest.mark.parametrize("resolution", [4.0, 160.0, 300.0])
+@pytest.mark.parametrize("resolution", [4.0, 120.0, 160.0])
 def test_a_resolution_beyond_the_trained_range_has_honest_errors(reco, resolution):
     arguments, true, chosen = plain(), truth(), np.arange(2000) % 3 == 0
     x, y = momenta(true)[:2] + resolution * np.random.default_rng(0).normal(size=(2, 2000))

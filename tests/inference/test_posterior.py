@@ -145,12 +145,15 @@ def test_a_variation_does_not_redraw(numbered):
     assert_same(reco(**rows(nominal, slice(7, 50))), reco(**nominal)[7:50])
 
 
-@pytest.mark.parametrize("estimator", ["on_shell", "unconstrained", "component", "lbfgs", "sample"])
+@pytest.mark.parametrize(
+    "estimator", ["adaptive", "on_shell", "unconstrained", "median", "component", "lbfgs", "sample"]
+)
 def test_dp68_belongs_to_the_estimator(estimator):
-    result = mh.NeutrinoReconstructor(estimator=estimator)(**plain(), met_resolution=22)
-    assert (distance(result, truth()) < column(result.dp68)).mean() == pytest.approx(
-        0.68, abs=0.035
+    result = mh.NeutrinoReconstructor(estimator=estimator)(
+        **plain(), met_resolution=22, top_mass=173
     )
+    # The sample has no taus and no lost leptons, for which the radius allows.
+    assert 0.66 < (distance(result, truth()) < column(result.dp68)).mean() < 0.74
 
 
 def test_missing_rows_and_bad_arguments(reco):

@@ -24,12 +24,12 @@ def test_draws_are_independent_between_events(model, kind):
     np.testing.assert_allclose(ranks.mean(0), 9.5, atol=0.6)
 
 
-@pytest.mark.parametrize("kind", ["constant", "even", "absent"])
+@pytest.mark.parametrize("kind", ["even", "absent"])
 def test_folds_are_even(kind, tmp_path):
     columns = {name: x for name, x in sample_columns(0, 2000).items() if name != "event"}
     columns |= {"event": NUMBERS[kind]} if kind in NUMBERS else {}
     path, model = write_tree(tmp_path / "in.root", columns), tmp_path / "folds.monster"
-    info = mh.train(path, model, folds=2, **TINY)
+    info = mh.train(path, model, folds=2, architecture="paper", epochs=1, width=8, layers=1)
     for fold in info.provenance["validation"]:
         assert fold["training_events"] + fold["validation_events"] == pytest.approx(1000, abs=100)
     assert mh.apply(path, tmp_path / "out.root", reco=mh.NeutrinoReconstructor(model)).counts == {

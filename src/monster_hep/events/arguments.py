@@ -100,8 +100,8 @@ class Arguments:
                 status = self.xp.where(present, status, np.uint8(cause))
         for name in layouts.keys() & CONDITIONS:
             columns[name] = self._numbers(layouts[name], rows, name) * self.scale
-        if _PARTS[0] in layouts:
-            xx, xy, yy = (self._numbers(layouts[name], rows, name) for name in _PARTS)
+        if parts := {k: self._numbers(layouts[k], rows, k) for k in layouts.keys() & _PARTS}:
+            xx, xy, yy = (parts.get(name, self.constants.get(name)) for name in _PARTS)
             columns |= covariance_rows(xx, xy, yy, self.scale)
         for name in signature.event_extras:
             columns[extra(name)] = self._numbers(layouts[name], rows, name)
@@ -160,10 +160,9 @@ def _take_constants(given: dict[str, Any], signature: Signature, scale: float) -
             constants[name] = np.float64(given.pop(name)) * (1 if name in _PARTS else scale)
         elif name == "top_mass":
             raise InputError("top_mass is one number for all the events")
-    if parts := [constants.pop(name) for name in _PARTS if name in constants]:
-        if len(parts) < len(_PARTS):
-            raise InputError("met_covariance is three numbers, or three arrays")
-        constants |= covariance_rows(parts[0], parts[1], parts[2], scale)
+    if constants.keys() >= set(_PARTS):
+        xx, xy, yy = map(constants.pop, _PARTS)
+        constants |= covariance_rows(xx, xy, yy, scale)
     return {name: float(value) for name, value in constants.items()}
 
 

@@ -29,7 +29,7 @@ def covariance_parts(covariance: Any) -> list[Any]:
 
 
 @np.errstate(all="ignore")
-def covariance_rows(xx: Array, xy: Array, yy: Array, scale: float) -> dict[str, Array]:
+def covariance_rows(xx: Any, xy: Any, yy: Any, scale: float) -> dict[str, Array]:
     """The resolution in GeV and the stretch. A matrix that is no covariance counts as not given."""
     total = np.where((xx > 0) & (yy > 0) & (xy * xy <= 1.001 * xx * yy), xx + yy, np.inf)
     x, diagonal = np.nan_to_num((xx - yy) / total), np.nan_to_num(2 * xy / total)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 POSTERIOR_ESTIMATORS = ("lbfgs", "empirical", "sample")
 """Estimators that work on the mixture, in torch, and not inside the model's graph."""
 MAX_DRAWS = 100_000
-_RADIUS_PER_VARIANCE = 2.28  # a round Gaussian in two dimensions holds 68% within sqrt(2.28) widths
+_RADIUS_PER_VARIANCE = 0.3  # fitted on smeared training events; a point follows noisy MET in part
 
 
 class NeutrinoReconstructor:
@@ -49,12 +49,12 @@ class NeutrinoReconstructor:
         fingerprint: Changes with the model and with any setting that changes the answer.
 
     Examples:
-        >>> import monster_hep as mh
+        >>> import monster_hep as mh, numpy as np
         >>> events = mh.sample_events()
         >>> lepton, jets = ak.firsts(events.Muon), events.Jet
         >>> neutrino = NeutrinoReconstructor()(lepton, jets, events.MET, btag=jets.btag)
-        >>> print(f"{ak.mean((lepton + neutrino).mass):.0f}")
-        80
+        >>> print(f"{np.median(ak.drop_none((lepton + neutrino).mass).to_numpy()):.1f}")
+        80.4
     """
 
     @checked_call

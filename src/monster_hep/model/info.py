@@ -59,14 +59,10 @@ class ModelInfo:
     def describe_top_mass(self) -> str:
         """Say what the model assumes of the top mass."""
         if self.tied_top_mass is None:
-            return "none is assumed" + ", unless it is given" * (
-                "top_mass" in self.signature.conditions
-            )
-        mass = (
-            "that of its training"
-            if self.tied_top_mass == "unknown"
-            else f"{self.tied_top_mass} GeV"
-        )
+            is_input = "top_mass" in self.signature.conditions
+            return "none is assumed" + ", unless it is given" * is_input
+        known = self.tied_top_mass != "unknown"
+        mass = f"{self.tied_top_mass:g} GeV" if known else "that of its training"
         return f"tied to {mass}; it pulls signal and background toward that mass"
 
     def fold_of(self, numbers: Array | None, lepton_eta: Array) -> Array | None:

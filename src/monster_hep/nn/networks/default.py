@@ -16,6 +16,9 @@ from monster_hep.nn.networks.sets import TYPICAL_P68, SetNetwork, error_loss, ra
 
 _GUIDED = 3
 _POINT_ROWS = 7
+_FREE, _RAMP = 0.5, 0.2
+"""A point from 69 to 93 GeV goes onto the shell, and one outside 63 to 103 GeV stays."""
+_LEAVING = 0.13
 
 
 def _onto_shell(px: Tensor, py: Tensor, pz: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
@@ -29,10 +32,10 @@ def _onto_shell(px: Tensor, py: Tensor, pz: Tensor, k: Tensor) -> tuple[Tensor, 
     return (factor2 * across - k2) / (2 * k), (factor2 + 1e-12).sqrt()
 
 
-def _nearness(px: Tensor, py: Tensor, pz: Tensor, k: Tensor) -> Tensor:
-    """1 for a mass with the lepton from 72 to 90 GeV, falling to 0 at 67 and 96 GeV."""
+def _off_shell(px: Tensor, py: Tensor, pz: Tensor, k: Tensor) -> Tensor:
+    """Return |ln(m^2 / mW^2)| of a point's mass with the lepton."""
     gap = (px * px + py * py + pz * pz + 1e-6).sqrt() - px
-    return (2.6 - 7.2 * (gap.relu() / k + 1e-6).log().abs()).clamp(0, 1)
+    return (gap.relu() / k + 1e-6).log().abs()
 
 
 class DefaultNetwork(SetNetwork, name="default"):
@@ -98,32 +101,41 @@ class DefaultNetwork(SetNetwork, name="default"):
         state = (frame, shell, summary, logit)
         return Prediction(shell.one_sided(), raw, {"b": b_jet}, scalars, state)
 
-    def point_and_radius(self, name: str, prediction: Prediction) -> tuple[Tensor, Tensor]:
+    def _free_point(self, name: str, prediction: Prediction) -> tuple[Tensor, ...]:
+        """Return px, py and pz in the lepton's frame, and the logarithmic radius."""
         frame, shell, summary, _ = prediction.state
         log_radius, of_met, of_root, x, y, z, of_gap = self.points[name](summary).split(1)
-        if name == "component":
-            return shell.decode(prediction.mixture.heaviest_mean().detach()), log_radius[0]
         scale = 0.2 * of_met + (frame.shrink if name == "on_shell" else 1)
-        px = scale * frame.met_x + 25 * x
-        py = (scale * frame.met_y + 25 * y) * shell.sign_y
         pz = of_root * frame.root + 50 * z
         pz = (pz if name == "on_shell" else pz + 0.2 * of_gap * frame.gap) * shell.sign_z
+        py = (scale * frame.met_y + 25 * y) * shell.sign_y
+        return scale * frame.met_x + 25 * x, py, pz, log_radius[0]
+
+    def point_and_radius(self, name: str, prediction: Prediction) -> tuple[Tensor, Tensor]:
+        frame, shell, *_ = prediction.state
+        px, py, pz, log_radius = self._free_point(name, prediction)
+        if name == "component":
+            return shell.decode(prediction.mixture.heaviest_mean().detach()), log_radius
         if name in ("adaptive", "on_shell"):
             on_x, factor = _onto_shell(px, py, pz, frame.k)
             if name == "adaptive":
-                on = _nearness(px, py, pz, frame.k)
+                on = (_FREE - _off_shell(px, py, pz, frame.k)).clamp(0.0, _RAMP) * (1 / _RAMP)
                 on_x, factor = px + on * (on_x - px), 1 + on * (factor - 1)
             px, py, pz = on_x, py * factor, pz * factor
-        return shell.to_laboratory(px, py, pz).flatten(0, 1), log_radius[0]
+        return shell.to_laboratory(px, py, pz).flatten(0, 1), log_radius
 
     def loss(self, examples: Examples) -> Tensor:
         prediction = self.predict(examples.event, examples.slots)
         error, radii = self.errors(prediction, examples)
         # Events whose errors are far larger than ttbar's are judged on their own scale.
         scale = (0.25 * radii[0].detach().exp()).clamp(min=1)
-        adaptive, on_shell, unconstrained = error_loss(error[:3] / scale, core=5, tail=7).unbind()
+        adaptive, on_shell, unconstrained = error_loss(error[:3] / scale, core=5, tail=9).unbind()
         median = error[3] / (TYPICAL_P68 * scale)
         auxiliary = 0.5 * radius_loss(error, radii).sum(0) + self.jet_loss(prediction, examples)
         auxiliary = auxiliary + self.flag_loss("on_shell", prediction.state[-1][0], examples)
-        points = 0.7 * adaptive + 0.05 * (on_shell + unconstrained) + 0.2 * median
+        # Leaving the shell has a price, so that a point does so only where that gains much.
+        px, py, pz, _ = self._free_point("adaptive", prediction)
+        leaving = (_off_shell(px, py, pz, prediction.state[0].k)[0] - 0.2).relu()
+        adaptive = adaptive + _LEAVING * (3 * leaving).log1p() * (examples.label[-1] != 0)
+        points = 0.7 * adaptive + 0.08 * on_shell + 0.04 * unconstrained + 0.2 * median
         return self.density_loss(prediction, examples) + points + 0.5 * auxiliary
