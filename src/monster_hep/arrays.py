@@ -29,6 +29,8 @@ def namespace(array: Array) -> Any:
 
 def spread(values: Array, present: Mask) -> Array:
     """Put ``values`` in the rows that are present, and zero in the others."""
+    if len(values) == len(present):
+        return values.copy(order="C")
     full = np.zeros_like(values, shape=(len(present), *values.shape[1:]))
     full[present] = values
     return full

@@ -17,6 +17,7 @@ from monster_hep.model.signature import CONDITIONS, VECTOR, Signature, extra
 from monster_hep.physics.kinematics import gev_per_unit
 
 _PARTS = tuple(f"met_covariance {name}" for name in COVARIANCE)
+_TOLD = frozenset((*CONDITIONS, *_PARTS))
 
 
 def gathered(parameters: Mapping[str, Any]) -> dict[str, Any]:
@@ -153,7 +154,7 @@ class Arguments:
 def _take_constants(given: dict[str, Any], signature: Signature, scale: float) -> dict[str, float]:
     """Remove the conditions that are one number for all events, and those that are not read."""
     constants: dict[str, Any] = {}
-    for name in given.keys() & {*CONDITIONS, *_PARTS}:
+    for name in given.keys() & _TOLD:
         if ("met_resolution" if name in _PARTS else name) not in signature.conditions:
             del given[name]
         elif isinstance(given[name], Real) or getattr(given[name], "shape", None) == ():
@@ -171,6 +172,6 @@ def _check_names(given: Mapping[str, Any], needed: tuple[str, ...], signature: S
         if name not in given:
             hint = ", as in btag=jets.btagDeepFlavB > 0.3" if name == "btag" else ""
             raise InputError(f"this model needs the argument {name}{hint}")
-    for name in given.keys() - {*needed, *CONDITIONS, *_PARTS, "event"}:
+    for name in given.keys() - _TOLD - {*needed, "event"}:
         known = ", ".join(signature.extras) or "none"
         raise InputError(f"unknown argument {name}; this model's extra inputs are: {known}")

@@ -55,10 +55,8 @@ class Batch:
     def of(cls, events: Events, signature: Signature) -> "Batch":
         """Take what a model reads of some events."""
         xp, rows = events.xp, signature.event_rows
-        optional = ("is_muon", "met_resolution", *signature.condition_rows)
-        for name in (rows - events.columns.keys()) | (signature.jet_rows - events.jets.keys()):
-            if not name.endswith(optional):
-                raise InputError(f"the model needs {name}, which the layout does not give")
+        for name in signature.needed_rows.difference(events.columns, events.jets):
+            raise InputError(f"the model needs {name}, which the layout does not give")
         event = xp.zeros((len(rows), len(events)), np.float32)
         for row, name in enumerate(rows):
             if (values := events.columns.get(name, events.constants.get(name))) is None:

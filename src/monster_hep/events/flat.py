@@ -154,7 +154,10 @@ class FlatResult:
             name = f"{role}_index"
             columns[name] = np.where(status == 0, columns[name], -1).astype(np.int32)
         like = columns[signature.answer_rows[0]]
-        full = {k: columns[k] if k in columns else np.zeros_like(like) for k in signature.fields}
+        full = {
+            k: columns[k] if k in columns else namespace(like).zeros(len(like), like.dtype)
+            for k in signature.fields
+        }
         return cls(full, status, signature)
 
     @property

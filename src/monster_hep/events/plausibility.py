@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
 
 import numpy as np
 
@@ -20,7 +21,9 @@ Evidence = Counter[tuple[str, ...]]
 """By input, how many of its values were "seen", and how many were too "high" and too "low"."""
 
 
+@lru_cache(maxsize=64)
 def probed(length: int) -> Positions:
+    """The places that stand for a sample."""
     return slice(0, length) if length < 4 * len(_PROBES) else (_PROBES * length).astype(int)
 
 
@@ -73,4 +76,5 @@ def check_sample(events: Events, units: str) -> None:
             sizes["jets"] = events.jets["pt"][events.starts[some][events.counts[some] > 0]]
         if "met_resolution" in columns:
             sizes["met_resolution"] = columns["met_resolution"]
-        refuse_implausible(weigh(sizes), units)
+        if len(evidence := weigh(sizes)) > len(sizes):  # else nothing is out of range
+            refuse_implausible(evidence, units)

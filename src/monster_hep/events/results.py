@@ -1,10 +1,12 @@
 """From flat arrays to awkward records that add to the caller's lepton."""
 
 from collections.abc import Mapping
+from functools import cache, lru_cache
 from typing import Any
 
 import awkward as ak
 import numpy as np
+from awkward.contents import Content, NumpyArray
 
 from monster_hep.arrays import Array, Mask
 from monster_hep.events.buffers import Layout
@@ -26,24 +28,32 @@ def _record_name(layout: Layout) -> str | None:
     return name
 
 
+@lru_cache(maxsize=64)
+def _partner(lepton_class: type) -> str | None:
+    bases = {f"{base.__module__}.{base.__name__}" for base in lepton_class.__mro__}
+    return next((partner for base, partner in _PARTNERS.items() if base in bases), None)
+
+
+@cache
+def _plain_vectors() -> tuple[str, Mapping[Any, Any]]:
+    from vector.backends.awkward import behavior
+
+    return "Momentum4D", behavior
+
+
 def vector_type(lepton: Any) -> tuple[str, Mapping[Any, Any]]:
     """Return the record name and behaviours of a four-vector that can be added to ``lepton``."""
-    if isinstance(lepton, ak.Array):
-        behavior = lepton.behavior or ak.behavior
-        key = ("*", _record_name(lepton.layout))
-        lepton_class = behavior.get(key) or ak.behavior.get(key, object)
-        bases = {f"{base.__module__}.{base.__name__}" for base in lepton_class.__mro__}
-        for base, partner in _PARTNERS.items():
-            if base in bases:
-                return partner, behavior
-    from vector.backends.awkward import behavior as vector_behavior
-
-    return "Momentum4D", vector_behavior
+    if isinstance(lepton, ak.Array) and (name := _record_name(lepton.layout)):
+        behavior, key = lepton.behavior or ak.behavior, ("*", name)
+        if partner := _partner(behavior.get(key) or ak.behavior.get(key, object)):
+            return partner, behavior
+    return _plain_vectors()
 
 
 def optional(content: Layout, valid: Mask) -> Layout:
     """Make the rows that are not ``valid`` None."""
-    return ak.contents.ByteMaskedArray(ak.index.Index8(valid.view(np.int8)), content, True)
+    mask = ak.index.Index8(valid.view(np.int8), nplike=content.backend.nplike)
+    return ak.contents.ByteMaskedArray(mask, content, True)
 
 
 def lists(content: Layout, offsets: Array) -> Layout:
@@ -55,19 +65,20 @@ def records(fields: Mapping[str, Array | Layout], name: str | None = None) -> La
     """Return records of equally long fields. A candidate without a charge is neutral."""
     if name == CANDIDATE and "charge" not in fields:
         fields = {**fields, "charge": np.zeros_like(fields["pt"], dtype=np.int32)}
-    contents = [
-        x if isinstance(x, ak.contents.Content) else ak.contents.NumpyArray(x)
-        for x in fields.values()
-    ]
+    backend = None  # finding it takes longer than making a node
+    contents = []
+    for field in fields.values():
+        contents.append(field if isinstance(field, Content) else NumpyArray(field, backend=backend))
+        backend = contents[-1].backend
     parameters = {"__record__": name} if name else None
-    return ak.contents.RecordArray(contents, list(fields), parameters=parameters)
+    return ak.contents.RecordArray(contents, list(fields), parameters=parameters, backend=backend)
 
 
 def result_records(columns: Mapping[str, Array], signature: Signature, name: str) -> Layout:
     """A sole vector is the record itself, with any further fields; several are its fields."""
     fields: dict[str, Any] = dict(columns)
     for index in fields.keys() & {f"{role}_index" for role in signature.roles}:
-        fields[index] = optional(ak.contents.NumpyArray(columns[index]), columns[index] >= 0)
+        fields[index] = optional(NumpyArray(columns[index]), columns[index] >= 0)
     if len(signature.vectors) == 1:
         return records(fields, name)
     vectors = {

@@ -7,6 +7,7 @@ import awkward as ak
 import numpy as np
 from pydantic import Field
 
+from monster_hep.arrays import Array, spread
 from monster_hep.events.cleaning import judge
 from monster_hep.events.flat import Events, EventSource, FlatResult
 from monster_hep.events.plausibility import check_sample
@@ -36,27 +37,28 @@ class WMassSolver:
     )
 
     def solve(self, source: EventSource) -> FlatResult:
-        xp, length = source.xp, len(source)
-        rows = {name: xp.zeros(length) for name in self.signature.answer_rows}
-        rows["is_complex"], statuses = xp.zeros(length, bool), xp.zeros(length, np.uint8)
-        for chunk in even_chunks(length, _CHUNK):
-            with np.errstate(all="ignore"):
-                events = source.read(chunk)
-                statuses[chunk] = events.status
-                events, places = Events(events.status, events.columns, {}, events.counts).present()
-                check_sample(events, source.units)
-                values = xp.stack([events.columns[name] for name in _ROWS], dtype=np.float64)
-                statuses[chunk][places] = status = judge(values, _ROWS)
-                *lepton, met, phi = values
-                solved = wmass.solve(
-                    Momentum(*lepton), met, phi, self.w_mass, self.root, self.complex_roots
-                )
-            any_bad = status.any()
-            for name, column in solved.items():
-                if any_bad:
-                    column[status != 0] = 0
-                rows[name][chunk][places] = column
-        return FlatResult.of(rows, statuses, self.signature)
+        chunks = [self._solved(source, chunk) for chunk in even_chunks(len(source), _CHUNK)]
+        rows = chunks[0]
+        if len(chunks) > 1:
+            rows = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in rows}
+        return FlatResult.of(rows, rows["status"], self.signature)
+
+    @np.errstate(all="ignore")
+    def _solved(self, source: EventSource, chunk: slice) -> dict[str, Array]:
+        every = source.read(chunk)
+        events, places = Events(every.status, every.columns, {}, every.counts).present()
+        check_sample(events, source.units)
+        values = source.xp.array([events.columns[name] for name in _ROWS], np.float64)
+        *lepton, met, phi = values
+        rows = wmass.solve(Momentum(*lepton), met, phi, self.w_mass, self.root, self.complex_roots)
+        status = judge(values, _ROWS)
+        for column in rows.values() if status.any() else ():
+            column[status != 0] = 0
+        if isinstance(places, slice):
+            return rows | {"status": status}
+        present = every.status == 0
+        rows = {name: spread(column, present) for name, column in rows.items()}
+        return rows | {"status": every.status + spread(status, present)}
 
 
 def baseline_for(signature: Signature) -> Method | None:

@@ -126,12 +126,10 @@ class Posterior:
     def _vectors(self, rows: Tensor, *further: str) -> ak.Array:
         """Return lists of records from vector rows and ``further`` ones, (rows, size, events)."""
         signature = self._signature
-        columns = {
-            name: self._rows(
-                row.float() / (self._scale if name in signature.momenta else 1)
-            ).ravel()
-            for name, row in zip((*signature.vector_rows, *further), rows, strict=True)
-        }
+        names = (*signature.vector_rows, *further)
+        columns = {k: self._rows(row.float()).ravel() for k, row in zip(names, rows, strict=True)}
+        for name in columns.keys() & signature.momenta if self._scale != 1 else ():
+            columns[name] /= self._scale
         for prefix in signature.vectors.values():
             columns.setdefault(f"{prefix}mass", np.zeros_like(columns[f"{prefix}pt"]))
         # Lists of variable length, since a lepton would not broadcast into fixed-size ones.

@@ -92,6 +92,12 @@ class Signature:
         """The rows of its jet input. A slot whose pt is 0 is empty."""
         return (*VECTOR, "btag", *map(extra, self.jet_extras))
 
+    @cached_property
+    def needed_rows(self) -> frozenset[str]:
+        """The rows of either input that a caller must give."""
+        optional = ("is_muon", "met_resolution", *self.condition_rows)
+        return frozenset(x for x in (*self.event_rows, *self.jet_rows) if not x.endswith(optional))
+
     def named(self, *kinds: Kind) -> tuple[str, ...]:
         """The outputs of some kinds."""
         return tuple(name for name, kind in self.outputs.items() if kind in kinds)

@@ -95,11 +95,9 @@ class Densities:
         with torch_threads(1), torch.no_grad():
             for start in range(0, max(len(self.keys), 1), size):
                 at = slice(start, start + size)
-                context, raw = (
-                    self.rows[: self.end, at].double().tensor_split([self.coordinates.ROWS])
-                )
-                mixture = Mixture.from_raw(raw, self.coordinates.DIMENSIONS)
-                density = Density(mixture, self.coordinates(*context), self.keys[at])
+                context, raw = self.rows[: self.end, at].tensor_split([self.coordinates.ROWS])
+                mixture = Mixture.from_raw(raw, self.coordinates.DIMENSIONS).double()
+                density = Density(mixture, self.coordinates(*context.double()), self.keys[at])
                 piece = function(density, *(x[..., at] for x in others))
                 # Small pieces kept between large temporaries would fragment the heap.
                 if result is None:

@@ -49,6 +49,13 @@ class Mixture:
         width = torch.nn.functional.softplus(diagonal) + _MIN_WIDTH
         return cls(logit[0].log_softmax(0), mean, width, below)
 
+    def double(self) -> Self:
+        """Return the same in float64, with weights that sum to one there too."""
+        log_weight, *others = (part.double() for part in vars(self).values())
+        return type(self)(
+            log_weight - self.log_weight.exp().sum(0, dtype=torch.float64).log(), *others
+        )
+
     def cholesky(self) -> Tensor:
         """Return L, (D, D, K, N)."""
         factor = self.mean.new_zeros(len(self.mean), *self.mean.shape)
@@ -58,8 +65,7 @@ class Mixture:
 
     def select(self, events: Tensor) -> Self:
         """Return the mixtures of some events."""
-        parts = (self.log_weight, self.mean, self.diagonal, self.below)
-        return type(self)(*(part[..., events] for part in parts))
+        return type(self)(*(part[..., events] for part in vars(self).values()))
 
     def _whitened(self, y: Tensor) -> list[Tensor]:
         """Solve L z = y - mean for each component: D of (..., K, N)."""

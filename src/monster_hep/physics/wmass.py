@@ -54,7 +54,8 @@ def solve(
         transverse = np.sqrt(transverse2)
         pt = np.where(is_complex, half_gap / (transverse - lepton_pt * np.cos(angle)), pt)
         mu = np.where(is_complex, transverse * pt, mu)
-    lepton_pz = lepton_pt * np.sinh(lepton_eta)
+    growth = np.exp(lepton_eta)  # vectorised on more processors than sinh
+    lepton_pz = 0.5 * lepton_pt * (growth - 1 / growth)
     centre = mu * lepton_pz / transverse2
     spread = np.sqrt(np.maximum(discriminant, 0) * (transverse2 + lepton_pz**2)) / transverse2
     spread = np.copysign(spread, centre if root == "smaller" else centre - lepton_pz)
