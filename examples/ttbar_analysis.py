@@ -1,8 +1,6 @@
 """A lepton+jets analysis: selection, jet energy scale variations and the leptonic top's mass.
 
-The network has learnt the top mass and pulls every event toward it. This peak moves by only about
-0.3 GeV for each GeV of true mass, and W+jets under it doubles. Read the model card before you use
-it to measure a mass or to fit a background.
+The network is told no top mass, so the peak follows the true one and backgrounds grow none.
 """
 
 from pathlib import Path

@@ -6,6 +6,9 @@ import pytest
 
 import monster_hep as mh
 
+# Threads that wait for each other crawl when the tests share the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda"):

@@ -140,7 +140,7 @@ def posteriors(source: Path, scale: float, scratch: Path) -> Iterator[Row]:
     """The other estimators and the posterior's methods, for the default model."""
     count = max(20, int(16_000 * scale))
     arguments = arguments_of(make_events(source, count))
-    for estimator in ("unconstrained", "component", "sample", "empirical", "lbfgs"):
+    for estimator in ("unconstrained", "median", "component", "sample", "empirical", "lbfgs"):
         work = partial(mh.NeutrinoReconstructor(estimator=estimator), **arguments)
         target = ">= 1" if estimator == "empirical" else ""
         yield against_plain(f'`estimator="{estimator}"`', work, count, target)

@@ -3,10 +3,16 @@ import math
 from click.testing import CliRunner
 
 from benchmarks.speed.__main__ import main
+from benchmarks.speed.timing import race
 from monster_hep.nn.threads import torch_threads
 
 
-def test_a_miniature_reports_every_interface():
+def test_a_miniature_reports_every_interface(monkeypatch):
+    def once(*works, **_):
+        return race(*works, seconds=0, rounds=1)
+
+    for module in ("calls", "files", "training"):
+        monkeypatch.setattr(f"benchmarks.speed.{module}.race", once)
     with torch_threads(1):  # puts back the setting that the command changes
         output = CliRunner().invoke(main, ["--scale", "0.002"], catch_exceptions=False).output
     rows = [line.strip("|").split("|") for line in output.splitlines()[2:]]

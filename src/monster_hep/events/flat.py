@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
+from importlib import import_module
 from typing import Any, Protocol
 
 import numpy as np
 
-from monster_hep.arrays import Array, Mask, Positions, namespace
+from monster_hep.arrays import Array, Mask, Positions
 from monster_hep.events import buffers
 from monster_hep.model.signature import Signature
 from monster_hep.physics.kinematics import Momentum
@@ -71,7 +72,7 @@ class Events:
     @property
     def xp(self) -> Any:
         """NumPy, or CuPy for events on the GPU."""
-        return namespace(self.status)
+        return np if isinstance(self.status, np.ndarray) else import_module("cupy")
 
     @cached_property
     def starts(self) -> Array:
@@ -154,10 +155,7 @@ class FlatResult:
             name = f"{role}_index"
             columns[name] = np.where(status == 0, columns[name], -1).astype(np.int32)
         like = columns[signature.answer_rows[0]]
-        full = {
-            k: columns[k] if k in columns else namespace(like).zeros(len(like), like.dtype)
-            for k in signature.fields
-        }
+        full = {k: columns[k] if k in columns else np.zeros_like(like) for k in signature.fields}
         return cls(full, status, signature)
 
     @property

@@ -27,7 +27,7 @@ class Objects:
         event: Event numbers, which key random draws and choose the fold.
         met_resolution: GeV per MET component; a number or one per event.
         extras: Further per-jet or per-event inputs of the model, by name.
-        truth: The true neutrino (pt, eta, phi), or None where there is not exactly one. For a
+        truth: The true neutrino (pt, eta, phi), or None where it is unknown. For a
             model with several vectors, a record with a field for each, and for each jet index.
         leptonic_b: Index into ``jets`` of the leptonic top's b jet, or None where unknown.
         weight: Event weights.

@@ -30,17 +30,6 @@ from monster_hep.io.sources import Source
 
 _EXAMINED = 10_000
 _OPEN_TAGGER = "TAGGER:THRESHOLD"
-_FLAGS = (
-    "layout",
-    "tree",
-    "btag",
-    "met",
-    "met_resolution",
-    "met_covariance",
-    "top_mass",
-    "min_jets",
-    "min_btags",
-)
 
 
 @dataclass
@@ -95,12 +84,8 @@ class Inspection:
             rows["truth"] = "none" if self.with_truth is None else usable
         lines = [f"{label:<9} {text}" for label, text in rows.items() if text]
         if self.toml:
-            lines += [
-                "",
-                'Save this as layout.toml, check it, and fill in each "?":',
-                "",
-                self.toml,
-            ]
+            lines += ["", 'Save this as layout.toml, check it, and fill in each "?":']
+            lines += ["", self.toml]
         if self.command:
             lines += ["", self.command]
         return "\n".join(lines)
@@ -135,12 +120,10 @@ def inspect(file: str | os.PathLike[str], *, read: ReadOptions | None = None) ->
             found.toml = draft_layout(source.tree, source.branches)
             read = replace(read, layout="layout.toml")
     words = ["monster-hep", "apply", os.fspath(file), "-o", "neutrinos.root"]
-    for name in _FLAGS:
-        if value := getattr(read, name):
-            words += [
-                f"--{name.replace('_', '-')}",
-                ",".join(map(str, value)) if isinstance(value, tuple) else str(value),
-            ]
+    for name, value in vars(read).items():
+        if value and name not in ("truth", "weight", "extras"):
+            parts = value if isinstance(value, tuple) else [value]
+            words += [f"--{name.replace('_', '-')}", ",".join(map(str, parts))]
     found.command = shlex.join(words)
     return found
 
