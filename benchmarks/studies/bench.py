@@ -133,6 +133,8 @@ def events_per_second(call: Callable[[Trial], Any], trial: Trial) -> float:
 
 def reco_rate(reco: mh.NeutrinoReconstructor, trial: Trial) -> float:
     """Events per second, awkward in to awkward out."""
+    if "top_mass" not in reco.signature.conditions:
+        trial = trial.told(top_mass=None)
     return events_per_second(lambda some: reco(**some.arguments), trial)
 
 

@@ -165,7 +165,6 @@ def test_a_rerun_keeps_only_outputs_of_the_same_input_model_and_settings(parts, 
     ):
         assert kept(**options) == 0
         assert kept() == 0
-    assert kept(entry_start=10) == 0
 
 
 def test_local_workers_give_the_same_rows(parts, whole, tmp_path):

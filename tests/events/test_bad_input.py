@@ -112,6 +112,7 @@ BAD_CALLS = {
     "units must be": lambda a: a | {"units": "TeV"},
     "met_resolution is 4 GeV": lambda a: a | {"met_resolution": 4},
     "top_mass is 172500 GeV": lambda a: a | {"top_mass": 172_500},
+    "needs xx > 0": lambda a: a | {"met_covariance": (400, 900, 400)},
     "not both": lambda a: a | {"met_resolution": 20, "met_covariance": (400, 0, 400)},
     "met_covariance is .xx, xy, yy": lambda a: a | {"met_covariance": a["met"]},
     "met_resolution is 400 GeV": lambda a: a | {"met_resolution": np.float32(400)},

@@ -122,6 +122,6 @@ def test_dp68_covers(reco, data_dir, extra, told):
 @pytest.mark.parametrize(("model", "p68", "nll"), [("default", 62, 7.95), ("paper", 67, 9.0)])
 def test_on_the_bundled_sample(model, p68, nll):
     reco = mh.NeutrinoReconstructor(model)
-    arguments = plain() | {"met_resolution": 22, "top_mass": 173}
+    arguments = plain() | {"met_resolution": 22, "top_mass": 173 if model == "default" else None}
     assert np.quantile(distance(reco(**arguments), truth()), 0.68) <= p68
     assert -column(reco.posterior(**arguments).log_prob(truth())).mean() <= nll

@@ -106,6 +106,25 @@ def test_every_interface_takes_them(reco, tmp_path):
     np.testing.assert_allclose(found, distance(expected, truth(300)), atol=0.1)
 
 
+def test_a_model_that_cannot_be_told_a_mass_refuses_one(tmp_path):
+    paper, read = mh.NeutrinoReconstructor("paper"), mh.ReadOptions(top_mass=160)
+    for call in (
+        lambda: paper(**plain(9), top_mass=160),
+        lambda: mh.apply(mh.sample_path(), tmp_path / "out.root", reco=paper, read=read),
+        lambda: mh.NeutrinoProcessor(paper, top_mass=160),
+        lambda: mh.export("paper", tmp_path / "paper.onnx", top_mass=160),
+    ):
+        with pytest.raises(mh.InputError, match="leave top_mass out"):
+            call()
+
+
+def test_one_mets_covariance_is_not_given_to_another_unasked(public_dir, tmp_path):
+    words = ["apply", public_dir / "cms_nanoaod_v12_ttbar.root", "-o", tmp_path / "out.root"]
+    words += ["--btag", "btagDeepFlavB:0.3", "--met-covariance", "MET"]
+    assert "default is PuppiMET" in run_cli(*words).output
+    assert "74  reconstructed" in run_cli(*words, "--met", "MET").output
+
+
 def test_an_export_holds_its_top_mass(reco, tmp_path):
     assert mh.export("default", tmp_path / "graph.onnx", top_mass=160)["top_mass"] == 160
     padded = mh.pad_events(**plain(50))

@@ -133,6 +133,29 @@ def test_the_two_interfaces_do_not_double_each_other(first, second):
     assert sorted(held()["event"]) == numbers_of([0])
 
 
+def test_a_range_of_entries_may_grow_but_not_move():
+    def run(*steps, **span):
+        about = {"object_path": "Events", "steps": list(steps) or None}
+        mh.apply({"ttbar": {"files": {"a.root": about}}}, "out/", **span)
+
+    write_part("a.root", 0)
+    run(entry_stop=10)
+    for steps, span in (([], {"entry_start": 10}), ([[10, 20]], {}), ([[0, 5], [6, 20]], {})):
+        with pytest.raises(mh.InputError, match="holds other entries"):
+            run(*steps, **span)
+    run([0, 20])
+    run()
+    assert sorted(held()["event"]) == numbers_of([0])
+
+
+def test_a_named_output_in_the_folder_is_not_doubled():
+    mh.apply(write_part("a.root", 0), "out/all.root")
+    apply([write_part("b.root", 1)])
+    with pytest.raises(mh.InputError, match="already holds"):
+        apply(["a.root", "b.root"])
+    assert sorted(held()["event"]) == numbers_of([0, 1])
+
+
 def test_an_input_replaced_during_a_run_is_not_spliced(reco, monkeypatch):
     write_part("a.root", 0)
     solve = type(reco).solve_together

@@ -1,5 +1,6 @@
 """Which inputs go to which output, so that a folder holds each event once, made one way."""
 
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from monster_hep.io.inputs import InputFile
 from monster_hep.io.writer import OUTPUT_SUFFIXES, own_metadata
 
 Known = Mapping[InputFile, Identity]
+Span = tuple[int, int | None]
 _FIX = "delete it, or choose another folder"
 
 
@@ -83,6 +85,7 @@ def _described(
         **about,
         "inputs": [Path(str(file)).name for file in files],
         "uuids": [known[file].uuid for file in files],
+        "entries": [(span.start, span.stop) for span in files[0].spans(*about["entries"])],
         "paths": place_of(files[0]),
         "identity": digest([about["settings"], states]),
     }
@@ -106,8 +109,9 @@ def one_each(folder: Path, suffix: str, known: Known, about: Mapping[str, Any]) 
     """Each input to a file of its own name, or refuse if the folder would not be one set."""
     paths = (path for path in folder.rglob("[!.]*") if path.suffix in OUTPUT_SUFFIXES)
     found = {path: own_metadata(path) for path in sorted(paths) if path.is_file()}
-    # A file that the user named, and one that an earlier release left, say nothing of a dataset.
-    found = {path: x for path, x in found.items() if x and ("dataset" in x or "settings" not in x)}
+    # A file that the user named is no part of the set, but may not repeat its events.
+    named = {path: x for path, x in found.items() if "settings" in x and "dataset" not in x}
+    found = {path: x for path, x in found.items() if x and path not in named}
     planned = [
         _described(path, [file], known, {**about, "dataset": file.dataset})
         for file, path in _mirrored(folder, suffix, known).items()
@@ -127,12 +131,12 @@ def one_each(folder: Path, suffix: str, known: Known, about: Mapping[str, Any]) 
     datasets = {file.dataset for file in known}
     uuids = {identity.uuid for identity in known.values()}
     others = []
-    for path, metadata in found.items():
+    for path, metadata in (found | named).items():
         if uuids.intersection(metadata.get("uuids", ())):
             raise InputError(
                 f"{path} already holds one of these inputs, from an earlier run: {_FIX}"
             )
-        if None in datasets or metadata.get("dataset") in (None, *datasets):
+        if path in found and (None in datasets or metadata.get("dataset") in (None, *datasets)):
             if metadata.get("settings") != about["settings"]:
                 raise InputError(
                     f"{path} is from an earlier run with another tree, selection, model or "
@@ -151,9 +155,16 @@ def _refuse_clashes(planned: list[Output], unclaimed: Mapping[Path, Any], known:
             raise InputError(f"{other} and {file} would both be written to {path}")
         if path not in claimed and (_check_target(path, known) or path in unclaimed):
             raise InputError(f"{path} was made from another file of that name: {_FIX}")
-        trees = output.metadata["trees"]
-        if output.earlier and output.earlier[1].get("trees", trees) != trees:
-            raise InputError(f"{output.earlier[0]} was made from another tree of {file}: {_FIX}")
+        earlier, before = output.earlier or (path, {})
+        if before.get("trees", output.metadata["trees"]) != output.metadata["trees"]:
+            raise InputError(f"{earlier} was made from another tree of {file}: {_FIX}")
+        if not all(_is_within(x, output.metadata["entries"]) for x in before.get("entries", ())):
+            raise InputError(f"{earlier} holds other entries of {file}, which would go: {_FIX}")
+
+
+def _is_within(span: Span, spans: list[Span]) -> bool:
+    start, stop = span[0], math.inf if span[1] is None else span[1]
+    return start == stop or any(a <= start and (b is None or stop <= b) for a, b in spans)
 
 
 def _mirrored(folder: Path, suffix: str, known: Known) -> dict[InputFile, Path]:

@@ -18,6 +18,7 @@ from monster_hep.applying.tasks import ChunkOutput, Task
 from monster_hep.applying.workers import Workers, start_workers
 from monster_hep.atomic import locked, remove_partials, writable
 from monster_hep.errors import InputError
+from monster_hep.events.conditions import check_top_mass
 from monster_hep.events.plausibility import Evidence
 from monster_hep.inference.reconstructor import NeutrinoReconstructor
 from monster_hep.io.identity import digest, distinct
@@ -80,13 +81,14 @@ def apply(
         raise InputError("entry_stop must be at least entry_start")
     reco = reco or NeutrinoReconstructor()
     read = replace(read or ReadOptions(), extras=reco.signature.extras, truth=None, weight=())
+    check_top_mass(read.top_mass, reco.signature)
     if read.layout is not None:
         read = replace(read, layout=load_layout(read.layout))
     folder, failures = is_folder(output, file_format), list[InputError]()
     path = writable(output, folder=folder)
     files = resolve_inputs(inputs)
     known = distinct(files, read, per_dataset=folder, failures=failures if folder else None)
-    about = _about(known, read, reco, [entry_start, entry_stop, file_format == "parquet"])
+    about = _about(known, read, reco, [entry_start, entry_stop], file_format)
 
     def tasks_of(file: InputFile) -> list[Task]:
         spans, identity = file.spans(entry_start, entry_stop), known[file]
@@ -116,13 +118,19 @@ def apply(
 
 
 def _about(
-    known: Known, read: ReadOptions, reco: NeutrinoReconstructor, further: list[Any]
+    known: Known,
+    read: ReadOptions,
+    reco: NeutrinoReconstructor,
+    entries: list[int | None],
+    file_format: str | None,
 ) -> dict[str, Any]:
     """What every output says of how it was made."""
     trees = sorted({read.tree or file.tree or "" for file in known} - {"", "Events"})
     made_by = {"version": version("monster-hep"), "fingerprint": reco.fingerprint, "trees": trees}
-    settings = digest([made_by, asdict(replace(read, tree=None)), further])
-    return made_by | {"estimator": reco.estimator, "settings": settings}
+    settings = digest(
+        [made_by, asdict(replace(read, tree=None)), entries, file_format == "parquet"]
+    )
+    return made_by | {"estimator": reco.estimator, "settings": settings, "entries": entries}
 
 
 def _make(

@@ -10,7 +10,12 @@ from monster_hep.arrays import Array, Mask, Positions
 from monster_hep.errors import InputError
 from monster_hep.events import buffers
 from monster_hep.events.buffers import Layout
-from monster_hep.events.conditions import COVARIANCE, covariance_parts, covariance_rows
+from monster_hep.events.conditions import (
+    COVARIANCE,
+    check_top_mass,
+    covariance_parts,
+    covariance_rows,
+)
 from monster_hep.events.flat import Events, Status
 from monster_hep.events.vectors import TRANSVERSE, Quantities, as_layout, momentum_reader, per_event
 from monster_hep.model.signature import CONDITIONS, VECTOR, Signature, extra
@@ -154,6 +159,7 @@ class Arguments:
 def _take_constants(given: dict[str, Any], signature: Signature, scale: float) -> dict[str, float]:
     """Remove the conditions that are one number for all events, and those that are not read."""
     constants: dict[str, Any] = {}
+    check_top_mass(given.get("top_mass"), signature)
     for name in given.keys() & _TOLD:
         if ("met_resolution" if name in _PARTS else name) not in signature.conditions:
             del given[name]

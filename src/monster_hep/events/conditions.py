@@ -39,9 +39,17 @@ def covariance_rows(xx: Any, xy: Any, yy: Any, scale: float) -> dict[str, Array]
     return rows | {"met_resolution": resolution}
 
 
+def check_top_mass(top_mass: object, signature: Signature) -> None:
+    """Refuse one that a model cannot be told, which would make a variation of it do nothing."""
+    if top_mass is not None and "top_mass" not in signature.conditions:
+        raise InputError("this model is tied to the top mass of its training: leave top_mass out")
+
+
 def check_constants(constants: Mapping[str, float], signature: Signature) -> None:
     """Refuse a condition that was given for all events and that the model was not trained for."""
     for name, (low, high) in signature.conditions.items():
+        if name == "met_resolution" and "met_stretch_x" in constants and np.isnan(constants[name]):
+            raise InputError("met_covariance needs xx > 0, yy > 0 and xy^2 <= xx yy")
         if not low <= constants.get(name, low) <= high:
             raise InputError(
                 f"{name} is {constants[name]:g} GeV, outside the {low:g} to {high:g} GeV that the "

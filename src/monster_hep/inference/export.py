@@ -13,7 +13,7 @@ from onnx.numpy_helper import from_array
 from monster_hep.atomic import atomic_path, destination
 from monster_hep.errors import InputError
 from monster_hep.events.cleaning import LEPTON_JET_DISTANCE, MAX_JETS
-from monster_hep.events.conditions import check_constants
+from monster_hep.events.conditions import check_constants, check_top_mass
 from monster_hep.model.file import load
 from monster_hep.model.graph import graph_for
 from monster_hep.model.signature import Signature, extra
@@ -61,6 +61,7 @@ def export(
             f"the model has {info.folds} folds: give a fold from 0 to {info.folds - 1}"
         )
     told = {} if top_mass is None else {"top_mass": top_mass}
+    check_top_mass(top_mass, signature)
     check_constants(told, signature)
     output = destination(output, "a graph", _is_exported)
     inputs = [row for row in signature.event_rows if row not in signature.condition_rows]
@@ -71,7 +72,7 @@ def export(
         "event": [row.removeprefix(extra("")) for row in inputs],
         "jets": [row.removeprefix(extra("")) for row in signature.jet_rows],
         **outputs,
-        **{name: value for name, value in told.items() if name in signature.conditions},
+        **told,
         **asdict(info.cuts),
         "jet_min_distance": LEPTON_JET_DISTANCE,
         "max_jets": MAX_JETS,

@@ -121,6 +121,7 @@ def make_plan(
     jets = _without(layout.tables["jets"], absent)
     tables["jets"] = replace(jets, btag=_btag(jets, options.btag, available), leptonic_b=None)
     tables["met"] = _met(layout, options.met, available)
+    _check_covariance(layout, options, available)
     if options.truth is not None:
         tables |= truth_tables(layout, options.truth, available)
         tables |= _target_tables(layout, signature, available) if signature else {}
@@ -270,6 +271,17 @@ def _with_members(layout: Layout, available: Collection[str]) -> Layout:
         for group in (layout.tables, layout.targets)
     )
     return replace(layout, tables=tables, targets=targets)
+
+
+def _check_covariance(layout: Layout, options: ReadOptions, available: Collection[str]) -> None:
+    """One MET's covariance goes with another only if the user has named both."""
+    if options.met_covariance and options.met is None:
+        owner = str(options.met_covariance[0]).partition("_")[0]
+        if owner in choices(layout, "met", available) and owner != default_met(layout, available):
+            raise InputError(
+                f"the covariance is {owner}'s, but this file's default is "
+                f"{default_met(layout, available)}: choose the MET with --met NAME"
+            )
 
 
 def _met(layout: Layout, name: str | None, available: Collection[str]) -> Table:

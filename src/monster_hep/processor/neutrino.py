@@ -32,6 +32,7 @@ from monster_hep.atomic import writable
 from monster_hep.errors import InputError
 from monster_hep.events.arguments import spelt_out
 from monster_hep.events.buffers import column_of
+from monster_hep.events.conditions import check_top_mass
 from monster_hep.events.flat import Events
 from monster_hep.events.objects import Objects
 from monster_hep.events.plausibility import Evidence
@@ -98,6 +99,7 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
         self.reco = reco or NeutrinoReconstructor()
         self._select, self._given = select, set(options)
         self._read = ReadOptions(**{"extras": self.reco.signature.extras, **options})
+        check_top_mass(self._read.top_mass, self.reco.signature)
         if self._read.layout is not None:  # workers may lack the file
             self._read = replace(self._read, layout=load_layout(self._read.layout))
         self._output = None if output is None else writable(output, folder=True).absolute()
