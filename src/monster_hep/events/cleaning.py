@@ -118,6 +118,9 @@ class Cleaned:
         """Yield the wanted events in runs of similar jet count, each with the width it needs."""
         xp = namespace(wanted)
         events = xp.nonzero(wanted)[0]
+        if 0 < len(events) <= size:
+            yield events, max(int(self.counts[events].max()), 1)
+            return
         counts = xp.astype(self.counts[events], xp.int8)
         order = xp.flip(xp.argsort(counts, stable=True))
         events = events[order]

@@ -18,7 +18,7 @@ _GUIDED = 3
 _POINT_ROWS = 7
 _FREE, _RAMP = 0.5, 0.2
 """A point from 69 to 93 GeV goes onto the shell, and one outside 63 to 103 GeV stays."""
-_LEAVING = 0.13
+_LEAVING = 0.04
 
 
 def _onto_shell(px: Tensor, py: Tensor, pz: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
@@ -129,7 +129,7 @@ class DefaultNetwork(SetNetwork, name="default"):
         error, radii = self.errors(prediction, examples)
         # Events whose errors are far larger than ttbar's are judged on their own scale.
         scale = (0.25 * radii[0].detach().exp()).clamp(min=1)
-        adaptive, on_shell, unconstrained = error_loss(error[:3] / scale, core=5, tail=9).unbind()
+        adaptive, on_shell, unconstrained = error_loss(error[:3] / scale, core=5, tail=8).unbind()
         median = error[3] / (TYPICAL_P68 * scale)
         auxiliary = 0.5 * radius_loss(error, radii).sum(0) + self.jet_loss(prediction, examples)
         auxiliary = auxiliary + self.flag_loss("on_shell", prediction.state[-1][0], examples)
