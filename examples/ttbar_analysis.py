@@ -40,7 +40,8 @@ def scale_jets(jets: ak.Array, met: ak.Array, scale: float) -> tuple[ak.Array, a
 
 class TopMass(ProcessorABC):
     def __init__(self, tagger: str, threshold: float) -> None:
-        self.reco = mh.NeutrinoReconstructor()  # made here, the model travels to every worker
+        # Made here, the model travels to every worker. The W's mass narrows the top's peak.
+        self.reco = mh.NeutrinoReconstructor(estimator="on_shell")
         self.tagger, self.threshold = tagger, threshold
 
     def process(self, events: ak.Array) -> dict[str, hist.Hist]:

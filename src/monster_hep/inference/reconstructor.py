@@ -49,12 +49,12 @@ class NeutrinoReconstructor:
         fingerprint: Changes with the model and with any setting that changes the answer.
 
     Examples:
-        >>> import monster_hep as mh, numpy as np
+        >>> import monster_hep as mh
         >>> events = mh.sample_events()
         >>> lepton, jets = ak.firsts(events.Muon), events.Jet
         >>> neutrino = NeutrinoReconstructor()(lepton, jets, events.MET, btag=jets.btag)
-        >>> print(f"{np.median(ak.drop_none((lepton + neutrino).mass).to_numpy()):.1f}")
-        80.4
+        >>> print(f"{ak.mean(neutrino.on_shell_prob):.1f}", ak.all((lepton + neutrino).mass > 0))
+        0.9 True
     """
 
     @checked_call

@@ -57,7 +57,7 @@ class DefaultNetwork(SetNetwork, name="default"):
         conditions={"met_resolution": (5, 100), "met_covariance": (5, 100), "top_mass": (140, 210)},
     )
     SHAPE = GeneralArchitecture
-    RECIPE = replace(SetNetwork.RECIPE, learning_rate=0.012)
+    RECIPE = replace(SetNetwork.RECIPE, epochs=40, learning_rate=0.008, weight_decay=0.005)
     COORDINATES = WideShell
     ESTIMATORS = ("adaptive", "on_shell", "unconstrained", "median", "component")
 
