@@ -28,7 +28,7 @@ def process(paths, chunk, **read):
         raise error.__cause__ or error from None
 
 
-@pytest.fixture(params=itertools.product([apply, process], [1, 100]), ids=str)
+@pytest.fixture(params=[(apply, 1), (apply, 100), (process, 1), (process, 100)])
 def counts(request, tmp_path):
     """The outcomes of some files' events, by either interface, in chunks of one or whole."""
 
