@@ -10,6 +10,7 @@ from monster_hep.physics.kinematics import TOP_MASS
 
 # Each row's sample, selection, and least ``GenScale``.
 PROCESSES = {
+    "Inclusive ttbar": ("inclusive", {}, 0),
     "Inclusive ttbar, 4+ jets, 1+ tag": ("inclusive", {"min_jets": 4, "min_btags": 1}, 0),
     "Z' to ttbar": ("zprime", {}, 0),
     "Single top": ("singletop", {}, 0),
@@ -40,7 +41,7 @@ def processes(bench: Bench) -> None:
         ratios = [f"{p68[key].apply(np.divide, p68[BASELINE]):.2f}" for key in predictions]
         inside = [f"{comparison.coverage[key]['dp68']:.1%}" for key in predictions]
         rows.append([label, f"{len(events):,}", f"{p68[BASELINE].value:.0f}", *ratios, *inside])
-        on_shell += [] if least else [events]
+        on_shell += [] if least or selection else [events]
     tables = [Table("Every process", rows)]
     if "on_shell" in reco.signature.flags:
         tables.append(_on_shell(bench, on_shell))

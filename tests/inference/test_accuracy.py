@@ -48,6 +48,7 @@ def of_process(data_dir, name, jets=0, tags=0, scale=0):
     ("name", "cuts", "ratio", "coverage"),
     [
         ("inclusive", {"jets": 4, "tags": 1}, 0.8, (0.64, 0.71)),
+        ("inclusive", {}, 0.8, (0.6, 0.71)),
         *((name, {}, 0.8, (0.62, 0.76)) for name in ("zprime", "singletop", "ww", "wjets")),
         ("wboosted", {}, 0.8, (0.62, 0.76)),
         ("wboosted", {"scale": 1000}, 0.8, (0.58, 0.76)),  # 391 events
@@ -89,35 +90,38 @@ def test_no_top_mass_is_assumed(reco, data_dir):
     assert inside <= 1.15 * (below + above) / 2
 
 
-def test_on_shell_prob_is_calibrated(reco, data_dir):
-    for name in ("inclusive", "wprime"):
-        arguments, true, events = of_process(data_dir, name)
-        lepton, neutrino = (momenta(x) for x in (arguments["lepton"], true))
-        energy = np.linalg.norm(lepton, axis=0) + np.linalg.norm(neutrino, axis=0)
-        mass = np.sqrt(abs(energy**2 - np.square(lepton + neutrino).sum(0)))
-        is_on = (events.GenDecay.to_numpy() % 2 == 0) & (mass > 62.6) & (mass < 103.2)
-        said = column(reco(**arguments).on_shell_prob)
-        assert said.mean() == pytest.approx(is_on.mean(), abs=0.03)
-        assert is_on[said > 0.9].mean() > 0.9 if name == "inclusive" else np.mean(said < 0.1) > 0.8
+def test_on_shell_prob_tells_events_apart(reco, data_dir):
+    arguments, true, events = of_process(data_dir, "inclusive")
+    lepton, neutrino = (momenta(x) for x in (arguments["lepton"], true))
+    energy = np.linalg.norm(lepton, axis=0) + np.linalg.norm(neutrino, axis=0)
+    mass = np.sqrt(abs(energy**2 - np.square(lepton + neutrino).sum(0)))
+    is_on = (events.GenDecay.to_numpy() == 0) & (mass > 62.6) & (mass < 103.2)
+    bins = np.digitize(column(reco(**arguments).on_shell_prob), [0.2, 0.6, 0.85, 0.95])
+    shares = np.bincount(bins, is_on) / np.bincount(bins)
+    assert (np.diff(shares) > 0).all()
+    assert shares[0] < 0.1
+    assert shares[-1] > 0.85
+    off_shell = of_process(data_dir, "wprime")[0]
+    assert np.mean(column(reco(**off_shell).on_shell_prob) < 0.1) > 0.8
 
 
 @pytest.mark.parametrize(("extra", "told"), [(0, True), (15, True), (30, True), (15, False)])
-def test_dp68_covers(reco, data_dir, extra, told):
-    arguments, true, _ = of_process(data_dir, "inclusive", jets=2)
+def test_dp68_covers(selected, reco, extra, told):
+    arguments, true = selected
     pt, phi = column(arguments["met"].pt), column(arguments["met"].phi)
     noise = extra * np.random.default_rng(0).normal(size=(2, len(pt)))
     x, y = pt * np.stack((np.cos(phi), np.sin(phi))) + noise
-    arguments = arguments | {"met": ak.zip({"px": x, "py": y})}
+    arguments = arguments | {"met": ak.zip({"px": x, "py": y}), "top_mass": 173}
     result = reco(**arguments, met_resolution=np.hypot(22, extra) if told else None)
     covered = distance(result, true) < column(result.dp68)
-    assert covered.mean() == pytest.approx(0.68, abs=0.045 if told else 0.06)
+    assert covered.mean() == pytest.approx(0.68, abs=0.02 if told else 0.04)
     for values, edges in (
-        (ak.num(arguments["jets"]).to_numpy(), [4, 5, 6]),
+        (ak.num(arguments["jets"]).to_numpy(), [5, 6, 7]),
         (column(arguments["lepton"].pt), [30, 50, 80]),
         (np.hypot(x, y), [30, 60, 100]),
     ):
         bins = np.digitize(values, edges)
-        np.testing.assert_allclose(np.bincount(bins, covered) / np.bincount(bins), 0.68, atol=0.09)
+        np.testing.assert_allclose(np.bincount(bins, covered) / np.bincount(bins), 0.68, atol=0.05)
 
 
 @pytest.mark.parametrize(("model", "p68", "nll"), [("default", 62, 7.95), ("paper", 67, 9.0)])

@@ -92,7 +92,7 @@ def test_padding_cleans_cuts_sorts_and_keeps_ten():
 
 
 def test_the_result_adds_to_nanoevents_and_to_vectors(reco, events, objects):
-    events["Neutrino"] = reco(**objects)
+    events["Neutrino"] = reco(**objects, top_mass=173)
     assert np.mean(abs(column((objects["lepton"] + events.Neutrino).mass) - 80.38) < 0.3) > 0.2
     b_jet = ak.firsts(events.Jet[ak.singletons(events.Neutrino.b_index)])
     top = objects["lepton"] + events.Neutrino + b_jet

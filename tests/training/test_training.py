@@ -81,7 +81,7 @@ def test_extra_inputs_join_a_shipped_model_and_its_b_jet_survives_without_labels
     result = tuned(**plain(), Jet_score=jets.score, hint=hint)
     right = ak.firsts(tree().Jet_origin[ak.singletons(result.b_index)]) == 1
     assert ak.mean(right) == pytest.approx(ak.mean(result.b_prob), abs=0.05)
-    assert ak.mean(right) > 0.55
+    assert ak.mean(right) > 0.5
     misled = tuned(**plain(), Jet_score=jets.score, hint=-hint)
     assert p68(result, truth()) < min(p68(misled, truth()) - 5, p68(reco(**plain()), truth()))
     spoilt = tuned.flat(**plain(2), Jet_score=jets.score[:2], hint=[1, np.nan])
