@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from coffea.processor import Runner
 
-from monster_hep.analysis.audit import judge
+from monster_hep.analysis.audit import choices_in, judge
 from monster_hep.errors import InputError
 from monster_hep.events.plausibility import Evidence
 from monster_hep.io.inputs import InputFile
@@ -62,7 +62,7 @@ def settle(result: dict[str, Any], order: Mapping[str, int]) -> None:
     own = [shares[(*key, name)] for key, name in kept.items()]
     for share in own:
         judge(share["evidence"], share["counts"])
-    judge(Evidence({k: 1 for share in own for k in share["evidence"] if k[0] == "choice"}))
+    judge(Evidence(key for share in own for key in choices_in(share["evidence"])))
     sources = tuple(":".join(filter(None, (name, tree))) for (_, tree), name in kept.items())
     if "files" in result and own:
         result["files"] = list(dict.fromkeys(x for share in own for x in _by_entry(share["files"])))
