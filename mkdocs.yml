@@ -17,8 +17,10 @@ plugins:
 nav:
   - index.md
   - reconstruct.md
+  - ttbar.md
   - estimators.md
   - model-card.md
+  - ttbar-card.md
   - coffea.md
   - cli.md
   - files.md

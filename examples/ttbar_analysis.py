@@ -1,7 +1,4 @@
-"""A lepton+jets analysis: selection, jet energy scale variations and the leptonic top's mass.
-
-The network is told no top mass, so the peak follows the true one and backgrounds grow none.
-"""
+"""A lepton+jets analysis: selection, jet energy scale variations, m_tt and the top's pT."""
 
 from pathlib import Path
 
@@ -15,6 +12,10 @@ from coffea.processor import FuturesExecutor, ProcessorABC, Runner
 import monster_hep as mh
 
 JET_SCALES = {"nominal": 1.0, "JES up": 1.03, "JES down": 0.97}
+SPECTRA = {
+    "m_tt": (20, 250, 1250, r"$m_{t\bar{t}}$ [GeV]"),
+    "top_pt": (16, 0, 400, r"Hadronic top $p_T$ [GeV]"),
+}
 
 
 def select_lepton(events: ak.Array) -> ak.Array:
@@ -38,19 +39,19 @@ def scale_jets(jets: ak.Array, met: ak.Array, scale: float) -> tuple[ak.Array, a
     return ak.with_field(jets, jets.mass * scale, "mass"), met
 
 
-class TopMass(ProcessorABC):
+class TTbar(ProcessorABC):
     def __init__(self, tagger: str, threshold: float) -> None:
-        # Made here, the model travels to every worker. The W's mass narrows the top's peak.
-        self.reco = mh.NeutrinoReconstructor(estimator="on_shell")
+        self.reco = mh.LeptonJetsReconstructor()  # made here, the model travels to every worker
         self.tagger, self.threshold = tagger, threshold
 
-    def process(self, events: ak.Array) -> dict[str, hist.Hist]:
-        histogram = (
-            hist.Hist.new.StrCat(list(JET_SCALES), name="variation")
-            .StrCat(["network", "baseline"], name="method")
-            .Regular(25, 100, 350, name="mass", label=r"$m(\ell\nu b)$ [GeV]")
+    def process(self, events: ak.Array) -> dict[str, dict[str, hist.Hist]]:
+        histograms = {
+            name: hist.Hist.new.StrCat(list(JET_SCALES), name="variation")
+            .StrCat(["network", "chi-square"], name="method")
+            .Regular(*binning, name="value", label=label)
             .Weight()
-        )
+            for name, (*binning, label) in SPECTRA.items()
+        }
         weight = events.genWeight if "genWeight" in events.fields else None
         lepton = select_lepton(events)
         clean_jets = events.Jet[ak.fill_none(events.Jet.delta_r(lepton) > 0.4, [], axis=0)]
@@ -62,30 +63,34 @@ class TopMass(ProcessorABC):
             # An event without a lepton costs the network nothing.
             selected = lepton.mask[(ak.num(jets) >= 4) & ak.any(btag, axis=1)]
 
-            network = self.reco(selected, jets, met, btag=btag, event=events.event)
-            b_jet = ak.firsts(jets[ak.singletons(network.b_index)])
-            neutrinos = {"network": network, "baseline": mh.solve_w_mass(selected, met)}
-            for method, neutrino in neutrinos.items():
-                top = selected + neutrino + b_jet
-                mh.fill(histogram, variation=variation, method=method, mass=top.mass, weight=weight)
-        return {events.metadata["dataset"]: histogram}
+            results = {
+                "network": self.reco(selected, jets, met, btag=btag, top_mass=172.5),
+                "chi-square": mh.solve_chi_square(selected, jets, met, btag=btag),
+            }
+            for method, ttbar in results.items():
+                for name, value in {"m_tt": ttbar.m_tt, "top_pt": ttbar.hadronic_top.pt}.items():
+                    labels = {"variation": variation, "method": method}
+                    mh.fill(histograms[name], **labels, value=value, weight=weight)
+        return {events.metadata["dataset"]: histograms}
 
-    def postprocess(self, accumulator: dict[str, hist.Hist]) -> dict[str, hist.Hist]:
+    def postprocess(self, accumulator: dict) -> dict:
         return accumulator
 
 
-def plot(histogram: hist.Hist, path: Path) -> None:
-    figure, ax = plt.subplots(layout="constrained")
-    network = histogram[:, "network", :]
-    low, high = network.values().min(axis=0), network.values().max(axis=0)
-    edges = network.axes["mass"].edges
-    ax.stairs(high, edges, baseline=low, fill=True, alpha=0.3, label="Jet energy scale ±3%")
-    network["nominal", :].plot(ax=ax, flow="none", color="C0", label="Network")
-    histogram["nominal", "baseline", :].plot(
-        ax=ax, flow="none", color="C1", label="W-mass constraint, same b jet"
-    )
-    ax.set(ylabel="Events / 10 GeV", title="Leptonic top: one lepton, 4+ jets, 1+ b-tags")
-    ax.legend(frameon=False)
+def plot(histograms: dict[str, hist.Hist], path: Path) -> None:
+    figure, grid = plt.subplots(1, 2, figsize=(11, 4.5), layout="constrained")
+    for ax, histogram in zip(grid, histograms.values(), strict=True):
+        network = histogram[:, "network", :]
+        low, high = network.values().min(axis=0), network.values().max(axis=0)
+        edges = network.axes["value"].edges
+        ax.stairs(high, edges, baseline=low, fill=True, alpha=0.3, label="Jet energy scale ±3%")
+        network["nominal", :].plot(ax=ax, flow="none", color="C0", label="Network")
+        histogram["nominal", "chi-square", :].plot(
+            ax=ax, flow="none", color="C1", label="Chi-square"
+        )
+        ax.set(ylabel="Events")
+    grid[0].legend(frameon=False)
+    figure.suptitle("One lepton, 4+ jets, 1+ b-tags")
     figure.savefig(path, dpi=120)
 
 
@@ -94,18 +99,18 @@ def plot(histogram: hist.Hist, path: Path) -> None:
 @click.option("--tagger", default="btag", help="A field of Jet, such as btagDeepFlavB.")
 @click.option("--threshold", default=0.5)
 @click.option("--workers", default=1)
-@click.option("-o", "--output", type=click.Path(path_type=Path), default="top_mass.png")
+@click.option("-o", "--output", type=click.Path(path_type=Path), default="ttbar.png")
 def main(files: tuple[str, ...], tagger: str, threshold: float, workers: int, output: Path) -> None:
     fileset = {"ttbar": {"files": dict.fromkeys(files or [str(mh.sample_path())], "Events")}}
     run = Runner(FuturesExecutor(workers=workers), schema=mh.NeutrinoSchema)
-    histogram = run(fileset, TopMass(tagger, threshold))["ttbar"]
-    plot(histogram, output)
+    histograms = run(fileset, TTbar(tagger, threshold))["ttbar"]
+    plot(histograms, output)
     for variation in JET_SCALES:
-        masses = histogram[variation, "network", :]
+        masses = histograms["m_tt"][variation, "network", :]
+        total = masses.sum(flow=True).value
+        total = masses.sum(flow=True).value
         mean = np.average(masses.axes[0].centers, weights=masses.values())
-        click.echo(
-            f"{variation}: {masses.sum(flow=True).value:.0f} weighted events, mean {mean:.1f} GeV"
-        )
+        click.echo(f"{variation}: {total:.0f} weighted events, mean m_tt {mean:.1f} GeV")
     click.echo(f"Plot: {output}")
 
 

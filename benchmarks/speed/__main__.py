@@ -8,7 +8,7 @@ import click
 import torch
 
 import monster_hep as mh
-from benchmarks.speed import calls, files
+from benchmarks.speed import calls, files, tops
 from benchmarks.speed.gpu import gpu_calls
 from benchmarks.speed.training import training
 from monster_hep.nn.devices import checked_device
@@ -20,16 +20,21 @@ SECTIONS = {
     "start": calls.start_up,
     "files": files.interfaces,
     "training": training,
+    "lepton_jets": tops.lepton_jets,
+    "dilepton": tops.dilepton,
 }
 
 
 @click.command()
 @click.option("--source", type=click.Path(exists=True, path_type=Path), default=mh.sample_path())
+@click.option(
+    "--pairs", type=click.Path(exists=True, path_type=Path), default=mh.sample_path("dilepton")
+)
 @click.option("--device", default="cpu", show_default=True)
 @click.option("--only", multiple=True, type=click.Choice(list(SECTIONS)), help="May be repeated.")
 @click.option("--scale", default=1.0, show_default=True, help="Multiplies the numbers of events.")
-def main(source: Path, device: str, only: tuple[str, ...], scale: float) -> None:
-    """Time every interface on an idle machine, with events drawn from SOURCE."""
+def main(source: Path, pairs: Path, device: str, only: tuple[str, ...], scale: float) -> None:
+    """Time every interface on an idle machine, with events drawn from SOURCE, or from PAIRS."""
     torch.set_num_threads(1)
     sections = SECTIONS
     if checked_device(device).type == "cuda":
@@ -38,7 +43,8 @@ def main(source: Path, device: str, only: tuple[str, ...], scale: float) -> None
     click.echo("| What | Events/s | Ratio | Target |\n|---|--:|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         for name, section in sections.items():
-            for row in section(source, scale, Path(scratch)) if name in only or not only else ():
+            events = pairs if name == "dilepton" else source
+            for row in section(events, scale, Path(scratch)) if name in only or not only else ():
                 rate = float(f"{row.events_per_second:.3g}")
                 ratio = f"{float(f'{row.ratio:.3g}'):g} {row.meaning}"
                 click.echo(

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -27,13 +27,13 @@ def _read(path: Path, branches: list[str]) -> None:
             pass
 
 
-def _apply(path: Path, workers: int = 1) -> None:
+def _apply(path: Path, reco: mh.NeutrinoReconstructor) -> None:
     output = path.with_suffix(".out.root")
-    mh.apply(path, output, workers=workers)
+    mh.apply(path, output, reco=reco)
     output.unlink()
 
 
-def _command(path: Path, workers: int = 1) -> tuple[float, float]:
+def _command(path: Path, workers: int = 1, model: str = "default") -> tuple[float, float]:
     """Run the command in a process of its own; return its seconds and its peak memory in MB."""
     output, start = path.with_suffix(".out.root"), time.perf_counter()
     # Linux starts a child's peak at its parent's size, so a small process stands between.
@@ -43,7 +43,16 @@ def _command(path: Path, workers: int = 1) -> tuple[float, float]:
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     command = [Path(sys.executable).with_name("monster-hep"), "apply", path, "-o", output]
-    command = [sys.executable, "-c", launcher, *command, "--workers", str(workers)]
+    command = [
+        sys.executable,
+        "-c",
+        launcher,
+        *command,
+        "--workers",
+        str(workers),
+        "--model",
+        model,
+    ]
     kilobytes = subprocess.run(command, check=True, capture_output=True).stdout
     seconds = time.perf_counter() - start
     output.unlink()
@@ -64,6 +73,28 @@ def _touch(branches: list[str], events: ak.Array) -> dict[str, int]:
     return {"branches": len([ak.materialize(events[path]) for path in paths])}
 
 
+def interface_rows(path: Path, count: int, model: str, bare: Callable[[], object]) -> Iterator[Row]:
+    """A file through each interface. ``bare`` makes the same calls on arrays in memory."""
+    reco, branches = mh.NeutrinoReconstructor(model), mh.required_branches(path)
+    uproot_read, coffea_read, calls, function, processor, command = race(
+        partial(_read, path, branches),
+        partial(_run, path, partial(_touch, branches)),
+        bare,
+        partial(_apply, path, reco),
+        partial(_run, path, mh.NeutrinoProcessor(reco, truth=None)),
+        partial(_command, path, 1, model),
+        seconds=0,
+    )
+    for name, taken, reader, reading in (
+        ("`mh.apply`", function, "uproot", uproot_read),
+        ("`monster-hep apply`, with Python's start", command, "uproot", uproot_read),
+        ("`NeutrinoProcessor`", processor, "uproot", uproot_read),
+        ("`NeutrinoProcessor`", processor, "coffea", coffea_read),
+    ):
+        what, meaning = f"{name}, {model}, {count:,} events", f"x (reading with {reader} + calls)"
+        yield Row(what, count / taken, taken / (reading + calls), meaning, "<= 1.25")
+
+
 def interfaces(source: Path, scale: float, scratch: Path) -> Iterator[Row]:
     """A million events through each interface, then ten million through the command."""
     count = int(1_000_000 * scale)
@@ -74,24 +105,7 @@ def interfaces(source: Path, scale: float, scratch: Path) -> Iterator[Row]:
         reco(**arguments)
         mh.solve_w_mass(arguments["lepton"], arguments["met"])
 
-    branches = mh.required_branches(path)
-    uproot_read, coffea_read, calls, function, processor, command = race(
-        partial(_read, path, branches),
-        partial(_run, path, partial(_touch, branches)),
-        bare,
-        partial(_apply, path),
-        partial(_run, path, mh.NeutrinoProcessor(truth=None)),
-        partial(_command, path),
-        seconds=0,
-    )
-    for name, taken, reader, reading in (
-        ("`mh.apply`", function, "uproot", uproot_read),
-        ("`monster-hep apply`, with Python's start", command, "uproot", uproot_read),
-        ("`NeutrinoProcessor`", processor, "uproot", uproot_read),
-        ("`NeutrinoProcessor`", processor, "coffea", coffea_read),
-    ):
-        what, meaning = f"{name}, {count:,} events", f"x (reading with {reader} + calls)"
-        yield Row(what, count / taken, taken / (reading + calls), meaning, "<= 1.25")
+    yield from interface_rows(path, count, "default", bare)
 
     large = write_file(scratch / "ten-million.root", source, 10 * count)
     (short, small_peak), (long, peak), (shared, _) = map(_command, (path, large, large), (1, 1, 2))

@@ -17,12 +17,12 @@ FIELDS = {
 }
 
 
-def make_events(source: Path, count: int, seed: int = 0) -> dict[str, ak.Array]:
+def make_events(source: Path, count: int, seed: int = 0, jets: int = 4) -> dict[str, ak.Array]:
     """Draw events and turn and jitter each, so that a file of them compresses like a real one."""
     with uproot.open(source) as file:
         tree = file["Events"].arrays(filter_name=[f"{name}_*" for name in FIELDS])
     rng = np.random.default_rng(seed)
-    chosen = rng.choice(np.flatnonzero(ak.num(tree.Jet_pt).to_numpy() >= 4), count)
+    chosen = rng.choice(np.flatnonzero(ak.num(tree.Jet_pt).to_numpy() >= jets), count)
     turn = rng.uniform(-np.pi, np.pi, count).astype(np.float32)
     jitter = rng.uniform(1, 1.001, count).astype(np.float32)
     events = {}
@@ -42,22 +42,25 @@ def _wrapped(phi: ak.Array) -> ak.Array:
 
 def arguments_of(events: dict[str, ak.Array]) -> dict[str, ak.Array]:
     """Return the arguments of ``reco``."""
-    lepton = ak.to_packed(ak.concatenate([events["Electron"], events["Muon"]], axis=1)[:, 0])
+    leptons = ak.concatenate([events["Electron"], events["Muon"]], axis=1)
+    lepton = ak.to_packed(leptons if len(leptons[0]) == 2 else leptons[:, 0])
     jets = events["Jet"]
     return {"lepton": lepton, "jets": jets, "met": events["MET"], "btag": jets.btag}
 
 
-def write_file(path: Path, source: Path, count: int, *, untidy: bool = False) -> Path:
+def write_file(
+    path: Path, source: Path, count: int, *, untidy: bool = False, jets: int = 4
+) -> Path:
     """Write a NanoAOD-like file. If ``untidy``, each lepton is a jet too and two jets are soft."""
     with uproot.recreate(path, compression=uproot.ZSTD(5)) as file:
         for start in range(0, count, 100_000):
-            events = make_events(source, min(100_000, count - start), seed=start)
+            events = make_events(source, min(100_000, count - start), start, jets)
             if untidy:
-                jets, lepton = events["Jet"], arguments_of(events)["lepton"][:, None]
+                real, lepton = events["Jet"], arguments_of(events)["lepton"][:, None]
                 twin = ak.zip({f: lepton[f] for f in VECTOR} | {"btag": lepton.pt < 0})
-                soft = ak.with_field(jets[:, :2], 15 + jets.pt[:, :2] % np.float32(10), "pt")
-                jets = ak.concatenate([jets, ak.from_regular(twin), soft], axis=1)
-                events["Jet"] = ak.to_packed(jets[ak.argsort(jets.pt, ascending=False)])
+                soft = ak.with_field(real[:, :2], 15 + real.pt[:, :2] % np.float32(10), "pt")
+                every = ak.concatenate([real, ak.from_regular(twin), soft], axis=1)
+                events["Jet"] = ak.to_packed(every[ak.argsort(every.pt, ascending=False)])
             number = np.arange(start, start + len(events["MET"]), dtype=np.uint64)
             ones = np.ones(len(number), np.uint32)
             columns = {"run": ones, "luminosityBlock": ones, "event": number, **events}

@@ -7,6 +7,7 @@ from typing import Any
 import click
 import torch
 
+from benchmarks.nu2flows import Nu2Flows
 from benchmarks.studies import MET_RESOLUTION
 from benchmarks.studies.plan import GROUPS, plan
 from benchmarks.studies.results import Results
@@ -16,9 +17,12 @@ from monster_hep.cli.options import Command, Group
 from monster_hep.errors import MonsterError
 from monster_hep.io.options import ReadOptions
 from monster_hep.model.info import JetCuts
+from monster_hep.model.recipe import Recipe
+from monster_hep.model.signature import DILEPTON, LEPTON_JETS
 from monster_hep.nn.networks.ttbar import TtbarNetwork
 from monster_hep.physics.kinematics import TOP_MASS
-from monster_hep.training.data import collect
+from monster_hep.training.data import collect, split
+from monster_hep.training.trainer import Trainer
 
 # Each study's module, imported on use so that the training stage needs no plotting libraries.
 STUDIES = {
@@ -26,7 +30,10 @@ STUDIES = {
     **dict.fromkeys(("lbfgs", "draws", "choice"), "estimators"),
     **dict.fromkeys(("scan", "seeds", "ablation", "curve"), "scans"),
     **dict.fromkeys(("calibration", "robustness", "steadiness", "jet_counts"), "detector"),
-    **{name: name for name in ("public", "processes", "sculpting")},
+    **{name: name for name in ("public", "processes", "sculpting", "dilepton")},
+    **dict.fromkeys(
+        ("lepton_jets", "chi_square", "resonances", "top_peaks", "top_public"), "lepton_jets"
+    ),
 }
 FOLDER = click.Path(file_okay=False, path_type=Path)
 COUNT = {"type": click.IntRange(min=1), "metavar": "N"}
@@ -67,6 +74,51 @@ def train_command(
     runs = [run for run in plan(**protocol) if run.group in (only or GROUPS)]
     if failed := train(runs, examples, Results(output), device=device, parallel=parallel):
         raise click.ClickException(f"these runs failed: {'; '.join(failed)}")
+
+
+@main.command("spanet", cls=Command, groups=[Group("ReadOptions")])
+@click.argument("inputs", nargs=-1, required=True)
+@click.option("-o", "--output", required=True, type=FOLDER, help="The folder of trained runs.")
+@click.option("--minutes", default=90.0, help="Of one core's time.")
+@click.option("--light", is_flag=True, help="A shallower one than that of its example.")
+def spanet_command(
+    read: dict[str, Any], inputs: tuple[str, ...], output: Path, minutes: float, light: bool
+) -> None:
+    """Train SPANet on the lepton+jets events of INPUTS that have four jets and a tag."""
+    from benchmarks.studies.spanet_peer import Spanet
+
+    torch.set_num_threads(1)
+    chunks = iterate_events(
+        inputs, _for_simulation({"min_jets": 4, "min_btags": 1} | read), LEPTON_JETS
+    )
+    halves = split(collect(chunks, LEPTON_JETS, JetCuts())[0], 0.1)
+    training, validation = (half.map(torch.Tensor.numpy) for half in halves)
+    validation = validation.take(validation.named_slots()["btag"].sum(0) >= 2)
+    Spanet(output / ("spanet_light" if light else "spanet"), training).fit(validation, minutes)
+
+
+@main.command("nu2flows", cls=Command, groups=[Group("ReadOptions")])
+@click.argument("inputs", nargs=-1, required=True)
+@click.option("-o", "--output", required=True, type=FOLDER, help="The folder of trained runs.")
+@click.option("--epochs", default=40, **COUNT)
+def nu2flows_command(
+    read: dict[str, Any], inputs: tuple[str, ...], output: Path, epochs: int
+) -> None:
+    """Train nu2-Flows on the dilepton events of INPUTS."""
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    examples, *_ = collect(
+        iterate_events(inputs, _for_simulation(read), DILEPTON), DILEPTON, JetCuts()
+    )
+    recipe = Recipe(
+        epochs=epochs, batch_size=512, learning_rate=3e-3, warmup=0.03, keep_best="loss"
+    )
+    trainer = Trainer(Nu2Flows(), *split(examples, 0.1), recipe)
+    for figures in trainer.epochs():
+        click.echo(f"validation log density {-figures['loss']:.3f}")
+    record = {"name": "nu2flows", "group": "nu2flows", "history": trainer.history}
+    output.mkdir(parents=True, exist_ok=True)
+    Results(output).add(record, {"kept": trainer.network})
 
 
 @main.command("measure", cls=Command, groups=[Group("ReadOptions")])

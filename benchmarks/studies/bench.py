@@ -13,11 +13,12 @@ from matplotlib.figure import Figure
 import monster_hep as mh
 from benchmarks.nuflows import Draws, NuFlows
 from benchmarks.studies.results import Results
-from benchmarks.studies.trial import Trial
+from benchmarks.studies.trial import SIGNATURE, Trial
 from monster_hep.analysis.streaming import iterate_events
 from monster_hep.errors import InputError
 from monster_hep.evaluation import plots
 from monster_hep.evaluation.tables import Table
+from monster_hep.model.signature import Signature
 from monster_hep.nn.seen import is_held_out
 
 TIMING_SECONDS = 0.3
@@ -43,6 +44,11 @@ class Bench:
         """The model under study."""
         return mh.NeutrinoReconstructor(self.model, estimator=estimator, **settings)
 
+    def top_reco(self, name: str, estimator: str | None = None) -> mh.NeutrinoReconstructor:
+        """The model under study if it is of the architecture ``name``, and else the shipped one."""
+        model = self.model if self.reco().info.architecture == name else name
+        return mh.NeutrinoReconstructor(model, estimator=estimator)
+
     def paper_reco(self, estimator: str | None = None, **settings: Any) -> mh.NeutrinoReconstructor:
         """The paper's network."""
         return mh.NeutrinoReconstructor(self.paper, estimator=estimator, **settings)
@@ -53,19 +59,19 @@ class Bench:
             raise InputError(f"this study needs --{option}")
         return getattr(self, option)
 
-    def load(self, inputs: Any, read: mh.ReadOptions) -> Trial:
+    def load(self, inputs: Any, read: mh.ReadOptions, signature: Signature = SIGNATURE) -> Trial:
         """The selected events of some files that have a true neutrino."""
-        events = Trial.of(iterate_events(inputs, read), self.max_events)
+        events = Trial.of(iterate_events(inputs, read, signature), self.max_events, signature)
         if not self.validation:
             return events
         share = self.reco().info.provenance["recipe"]["validation_fraction"]
         return events.take(np.flatnonzero(is_held_out(events.sample, share)))
 
-    def process(self, name: str, **selection: int) -> Trial:
+    def process(self, name: str, signature: Signature = SIGNATURE, **selection: int) -> Trial:
         """The events of one of ``--samples``, of which a model is told nothing."""
         files = self.folder("samples") / f"{name}_{'train' if self.validation else 'test'}"
         read = mh.ReadOptions(truth="auto", extras=("GenScale",), **selection)
-        return self.load(files / "*.root" if files.is_dir() else f"{files}.root", read)
+        return self.load(files / "*.root" if files.is_dir() else f"{files}.root", read, signature)
 
     def simulated(self, inputs: Any, **settings: Any) -> Trial:
         """Events from the simulated detector, whose MET resolution and top mass it is told."""

@@ -10,8 +10,8 @@ from benchmarks.studies.trial import Trial
 from monster_hep.arrays import Array
 from monster_hep.evaluation.bootstrap import Bootstrap
 from monster_hep.evaluation.comparison import CATEGORY_EDGES
-from monster_hep.evaluation.prediction import BASELINE
 from monster_hep.evaluation.tables import Table, bin_labels, summary_tables
+from monster_hep.inference.baselines import BASELINE
 from monster_hep.model.signature import VECTOR
 from monster_hep.physics.kinematics import TOP_MASS, Momentum, momentum_error
 

@@ -9,8 +9,9 @@ from monster_hep.arrays import Array
 from monster_hep.evaluation import plots
 from monster_hep.evaluation.bootstrap import Estimate
 from monster_hep.evaluation.comparison import Comparison
-from monster_hep.evaluation.prediction import BASELINE, TRUTH
+from monster_hep.evaluation.prediction import TRUTH
 from monster_hep.evaluation.tables import Table
+from monster_hep.inference.baselines import BASELINE
 from monster_hep.physics.kinematics import Momentum, mass_of
 
 ITERATION_LIMITS = (1, 2, 5, 10, 20, 100)

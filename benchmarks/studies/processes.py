@@ -4,8 +4,8 @@ import numpy as np
 
 from benchmarks.studies.bench import Bench
 from benchmarks.studies.trial import Trial
-from monster_hep.evaluation.prediction import BASELINE
 from monster_hep.evaluation.tables import Table
+from monster_hep.inference.baselines import BASELINE
 from monster_hep.physics.kinematics import TOP_MASS
 
 # Each row's sample, selection, and least ``GenScale``.

@@ -10,8 +10,8 @@ from benchmarks.studies.trial import Trial
 from monster_hep.arrays import Array
 from monster_hep.evaluation import plots
 from monster_hep.evaluation.comparison import Comparison
-from monster_hep.evaluation.prediction import BASELINE
 from monster_hep.evaluation.tables import Table
+from monster_hep.inference.baselines import BASELINE
 from monster_hep.physics.kinematics import TOP_MASS
 
 TRUE_MASS_EDGES = np.linspace(148, 198, 6)
@@ -25,8 +25,9 @@ def sculpting(bench: Bench) -> None:
     rows = [["", "Slope, true b", "Slope, own b", "W+jets peak, own b"]]
     for name in signal.values:
         slots = (signal.true_b, signal.leptonic_b[name])
-        slopes = [_slope(signal, signal.with_jet(name, b)["top_mass"], tops.scale) for b in slots]
-        rows.append([name, *slopes, _peak(background, name)])
+        slopes = [slope_of(signal, signal.with_jet(name, b)["top_mass"], tops.scale) for b in slots]
+        mass = background.with_jet(name, background.leptonic_b[name])["top_mass"]
+        rows.append([name, *slopes, peak_of(background, mass)])
     bench.write("sculpting", Table("The pull toward a top mass", rows))
     bench.draw("sculpting", _plot, _compare(bench, bench.events), background)
 
@@ -41,16 +42,16 @@ def _compare(bench: Bench, events: Trial) -> Comparison:
     return events.compare(predictions)
 
 
-def _slope(comparison: Comparison, found: Array, true: Array) -> str:
+def slope_of(comparison: Comparison, found: Array, true: Array) -> str:
+    """Of the median of a reconstructed mass on the true one."""
     bins = [(true >= low) & (true < high) for low, high in pairwise(TRUE_MASS_EDGES)]
     centres = [true[where].mean() for where in bins]
     first, *others = (comparison.bootstrap.quantile(found, 0.5, where) for where in bins)
     return f"{first.apply(lambda *medians: np.polyfit(centres, medians, 1)[0], *others):.2f}"
 
 
-def _peak(background: Comparison, name: str) -> str:
+def peak_of(background: Comparison, mass: Array) -> str:
     """The events in the middle window, over the mean of those on either side."""
-    mass = background.with_jet(name, background.leptonic_b[name])["top_mass"]
     below, inside, above = (
         background.bootstrap.mean((mass >= low) & (mass < high))
         for low, high in pairwise(WINDOW_EDGES)

@@ -8,6 +8,7 @@ import uproot
 
 from monster_hep.atomic import atomic_path
 from monster_hep.events.buffers import column_of
+from monster_hep.physics.ancestry import Particles
 from monster_hep.physics.truth import GeneratorRecord
 
 EVENTS_PER_SEED_LIMIT = 10_000  # an event's number is its seed times this, plus its index
@@ -17,7 +18,10 @@ MATCH_RADIUS = 0.4
 LEPTONS = {"Electron": (11, 0.000511), "Muon": (13, 0.105658)}
 TOP, W = 6, 24
 UNMATCHED, LEPTONIC_B, HADRONIC_B, FROM_W = range(4)
-SECOND_W = 2  # the bit of GenDecay
+TAU, SECOND_W = 1, 2  # the bits of GenDecay
+# By the number of leptons. Of two, the positive one's side comes first.
+NEUTRINOS = {1: {"GenNu": 0}, 2: {"GenNu": 1, "GenAntiNu": -1}}
+TOPS = {1: ("GenTopLep", "GenTopHad"), 2: ("GenTop", "GenAntiTop")}
 
 DIRECTION = {"pt": "PT", "eta": "Eta", "phi": "Phi"}
 FOUR_VECTOR = DIRECTION | {"mass": "Mass"}
@@ -43,23 +47,33 @@ def read_delphes(path: Path) -> ak.Array:
     return ak.Array(collections)
 
 
-def convert(events: ak.Array, seed: int, *, halve_second_ws: bool) -> dict[str, ak.Array]:
-    """The output's branches, for the events that have exactly one lepton, and that from a W.
+def convert(
+    events: ak.Array, seed: int, *, halve_second_ws: bool, count: int = 1
+) -> dict[str, ak.Array]:
+    """The output's branches, for the events that have just ``count`` leptons, each from its own W.
 
     If one W is made to decay to leptons and the other is free, an event in which both do could
     have come about in two ways, and ``halve_second_ws`` restores its share.
     """
     leptons = {name: _leptons(events[name], *LEPTONS[name]) for name in LEPTONS}
     either = ak.concatenate(list(leptons.values()), axis=1)
-    lepton = ak.mask(ak.firsts(either), ak.num(either) == 1)
-    record = GeneratorRecord(
-        {name: column_of(name, events.Truth[name]) for name in events.Truth.fields},
-        {name: column_of(name, lepton[name]).values for name in ("eta", "phi")},
+    particles = Particles(
+        {name: column_of(name, events.Truth[name]) for name in events.Truth.fields}
     )
-    neutrino, decay, index = record.neutrino(), record.decay(), np.arange(len(events))
-    keep = np.isfinite(neutrino["pt"]) & ~ak.to_numpy(ak.is_none(lepton))
+    keep, neutrinos, decays = ak.to_numpy(ak.num(either) == count), {}, []
+    for name, sign in NEUTRINOS[count].items():
+        lepton = ak.firsts(either[either.charge * sign >= 0])
+        direction = {k: column_of(k, lepton[k]).values for k in ("eta", "phi")}
+        record = GeneratorRecord(particles, direction, sign)
+        neutrinos[name] = record.neutrino()
+        decays.append(record.decay())
+        keep = keep & np.isfinite(neutrinos[name]["pt"]) & ~ak.to_numpy(ak.is_none(lepton))
+    decay, index = (
+        decays[0] if count == 1 else (decays[0] | decays[1]) & TAU,
+        np.arange(len(events)),
+    )
     keep &= ~(halve_second_ws & (decay & SECOND_W > 0) & (index % 2 == 1))
-    events, charge = events[keep], ak.drop_none(lepton.charge[keep])
+    events, charge = events[keep], either.charge[keep][:, 0] ** count
 
     jets = _accepted(events.Jet, *JET_ACCEPTANCE)
     jets["btag"] = jets.btag % 2 == 1
@@ -71,10 +85,10 @@ def convert(events: ak.Array, seed: int, *, halve_second_ws: bool) -> dict[str, 
         **{name: flavour[keep] for name, flavour in leptons.items()},
         "Jet": jets,
         "MET": events.MissingET[:, 0],
-        "GenNu": ak.zip({name: values[keep] for name, values in neutrino.items()}),
+        **{name: ak.zip(neutrino)[keep] for name, neutrino in neutrinos.items()},
         "GenDecay": decay[keep],
     }
-    for name, sign in {"GenTopLep": charge, "GenTopHad": -charge}.items():
+    for name, sign in zip(TOPS[count], (charge, -charge), strict=True):
         copies = events.Truth[events.Truth.pdg_id == TOP * sign][list(FOUR_VECTOR)]
         if ak.mean(ak.num(copies) > 0) > 0.5:  # a rare event has a top that its process lacks
             last = ak.firsts(copies[:, ::-1])

@@ -31,6 +31,8 @@ DECAYS = {
     "natural": (LEPTONS, f"{LEPTONS} {QUARKS}"),
     "tau": ("15", QUARKS),
     "dilepton": (LEPTONS, LEPTONS),
+    "prompt_pair": (LIGHT_LEPTONS, LIGHT_LEPTONS),
+    "tau_pair": ("15", LIGHT_LEPTONS),
 }
 
 
@@ -48,6 +50,11 @@ class Sample:
     top_mass_spread: float
     min_pt: tuple[float, float]
     resonance_mass: tuple[float, float]
+
+    @property
+    def leptons(self) -> int:
+        """How many an event must have to be kept."""
+        return 2 if self.decays.endswith("_pair") else 1
 
     def top_mass_of(self, seed: int) -> float:
         return self.top_mass + self.top_mass_spread * (2 * (seed * GOLDEN_RATIO % 1) - 1)
@@ -78,7 +85,7 @@ class Sample:
                 settings.append(f"24:onIfAny = {first}")
         else:
             settings.append(f"24:onIfAny = {first}")
-        if self.decays == "tau":
+        if first == "15":
             settings += ["15:onMode = off", f"15:onIfAny = {LIGHT_LEPTONS}"]
         scale = self.scale_of(seed)
         if self.process in RESONANCES:

@@ -36,3 +36,11 @@ sample singletop_masses_train 40000 500 105000 --process singletop --decays natu
 sample more_ww_train 40000 2000 106000 --process ww --min-pt 30
 sample w_train 40000 2000 107000 --process w --decays natural
 sample wide_masses_train 50000 500 108000 --top-mass 215 --top-mass-spread 115
+sample more_zprime_train 24000 500 110000 --process zprime --resonance-mass 500:4500
+
+# Two leptons.
+with_test pair_ttbar 330000 10000 50000 --decays prompt_pair
+with_test pair_masses 74000 2000 52000 --decays prompt_pair --top-mass 180 --top-mass-spread 60
+sample pair_tau_train 60000 2000 111000 --decays tau_pair
+sample pair_wide_masses_train 40000 400 112000 --decays prompt_pair --top-mass 215 --top-mass-spread 115
+sample pair_zprime_train 12000 400 113000 --process zprime --decays prompt_pair --resonance-mass 500:4000

@@ -1,4 +1,4 @@
-"""Simulate single-lepton events with Pythia 8 and Delphes; see docs/simulate.md."""
+"""Simulate events with one lepton or two with Pythia 8 and Delphes; see docs/simulate.md."""
 
 import json
 import math
@@ -49,7 +49,9 @@ def claim_folder(output: Path, sample: Sample) -> None:
 def simulate_seed(delphes: Path, sample: Sample, output: Path, seed: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         events = read_delphes(generate(delphes, sample, seed, Path(scratch)))
-    branches = convert(events, seed, halve_second_ws=sample.decays == "natural")
+    branches = convert(
+        events, seed, halve_second_ws=sample.decays == "natural", count=sample.leptons
+    )
     branches["GenScale"] = np.full(len(branches["event"]), sample.label_of(seed), np.float32)
     write(branches, seed_path(output, seed))
 
@@ -61,7 +63,8 @@ def simulate_seed(delphes: Path, sample: Sample, output: Path, seed: int) -> Non
     "--decays",
     type=click.Choice(list(DECAYS)),
     default="prompt",
-    help="Of the Ws: one to e or mu; all in their natural shares; one to a tau; both to leptons.",
+    help="Of the Ws: one to e or mu; all in their natural shares; one to a tau; both to leptons. "
+    "The pairs keep events with two leptons: both from a W, or one through a tau.",
 )
 @click.option(
     "--events",

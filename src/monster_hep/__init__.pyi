@@ -1,7 +1,8 @@
+from .analysis.generated import truth_leptonic_b as truth_leptonic_b
+from .analysis.generated import truth_neutrino as truth_neutrino
+from .analysis.generated import truth_tops as truth_tops
 from .analysis.histograms import fill as fill
 from .analysis.nanoevents import select_objects as select_objects
-from .analysis.nanoevents import truth_leptonic_b as truth_leptonic_b
-from .analysis.nanoevents import truth_neutrino as truth_neutrino
 from .applying.run import apply as apply
 from .errors import DeviceError as DeviceError
 from .errors import InputError as InputError
@@ -14,7 +15,14 @@ from .inference.classical import solve_w_mass as solve_w_mass
 from .inference.export import export as export
 from .inference.posterior import Posterior as Posterior
 from .inference.reconstructor import NeutrinoReconstructor as NeutrinoReconstructor
+from .inference.spin import spin_observables as spin_observables
 from .inference.tensors import pad_events as pad_events
+from .inference.top_solvers import solve_analytic as solve_analytic
+from .inference.top_solvers import solve_chi_square as solve_chi_square
+from .inference.top_solvers import solve_neutrino_weighting as solve_neutrino_weighting
+from .inference.top_solvers import solve_pseudo_top as solve_pseudo_top
+from .inference.tops import DileptonReconstructor as DileptonReconstructor
+from .inference.tops import LeptonJetsReconstructor as LeptonJetsReconstructor
 from .inspection.report import inspect as inspect
 from .io.options import ReadOptions as ReadOptions
 from .io.reader import required_branches as required_branches

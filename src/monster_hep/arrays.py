@@ -20,7 +20,7 @@ Positions: TypeAlias = slice | NDArray[np.integer[Any]]
 
 def namespace(array: Array) -> Any:
     """Return the array-API module that works on ``array``, on the device where it is."""
-    if isinstance(array, np.ndarray):
+    if isinstance(array, np.ndarray | np.generic | float):
         return np
     from array_api_compat import array_namespace
 
@@ -73,8 +73,11 @@ class Column:
             )
         return self.values
 
-    def per_event(self) -> Array:
-        """One value per event, from a number or a list of at most one."""
+    def per_event(self, item: int | None = None) -> Array:
+        """One value per event, from a number or a list of at most one; or each list's ``item``."""
+        if item is not None:
+            rows = np.flatnonzero(np.diff(self.lists) > item)
+            return scatter(self.values[self.lists[rows] + item], rows, len(self))
         if self.offsets is None:
             return self.values
         if np.any(np.diff(self.offsets) > 1):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from plain_events import assert_same, column, plain, rows, truth
+from top_events import arguments_for
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 import monster_hep as mh
@@ -30,11 +31,12 @@ def test_an_absent_device_is_an_error():
         mh.NeutrinoReconstructor(device="gpu")
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", [*MODELS, "lepton_jets", "dilepton"])
 def test_everything_stays_on_the_device_and_no_value_is_read(model):
     # Fake tensors raise on mixed devices, and on anything that would wait for the GPU.
     reco = mh.NeutrinoReconstructor(model)
-    module, padded = reco.module(), mh.pad_events(**plain(5), model=model)
+    arguments = arguments_for("dilepton", 5) if model == "dilepton" else plain(5)
+    module, padded = reco.module(), mh.pad_events(**arguments, model=model)
     with FakeTensorMode():
         for layer in module.modules():
             for store in (layer._parameters, layer._buffers):
@@ -134,6 +136,15 @@ def test_bad_events_and_calls_are_caught_on_the_gpu():
     assert ak.is_none(gpu(**arguments | {"jets": jets})).tolist() == spoilt.tolist()
     with pytest.raises(mh.InputError, match="btag"):
         gpu(**arguments | {"btag": arguments["btag"] * 0.5 + 0.1})
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("model", ["lepton_jets", "dilepton"])
+def test_the_ttbar_models_are_fine_tuned_on_the_gpu(model, tmp_path):
+    info = mh.train(
+        mh.sample_path(model), tmp_path / "gpu.monster", init=model, device="cuda", epochs=2
+    )
+    assert info.provenance["validation"][0]["p68"] < 130
 
 
 @pytest.mark.cuda

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import matplotlib.image
+import pytest
 import uproot
 
 import monster_hep as mh
@@ -41,8 +42,19 @@ def test_ttbar_analysis(tmp_path):
     printed = run_example("ttbar_analysis.py", tmp_path)
     nominal, up, down = numbers(r"(\d+) weighted", printed)
     assert down < nominal < up
-    assert 160 < numbers(r"mean ([\d.]+)", printed)[0] < 195
-    assert matplotlib.image.imread(tmp_path / "top_mass.png").std() > 0
+    assert 500 < numbers(r"mean m_tt ([\d.]+)", printed)[0] < 620
+    assert matplotlib.image.imread(tmp_path / "ttbar.png").std() > 0
+
+
+def test_spin_correlation(tmp_path):
+    rows = [
+        line.split("|")[1:-1] for line in run_example("spin_correlation.py", tmp_path).splitlines()
+    ]
+    table = {row[0].strip(): [float(x) for x in row[1:]] for row in rows[4:]}
+    assert table["Truth"][0] == pytest.approx(1, abs=0.1)
+    errors = {name: row[1] for name, row in table.items()}
+    assert 0 < errors["Truth"] < errors["Mean of 100 draws"] < errors["Point"]
+    assert errors["Mean of 100 draws"] < min(errors["Neutrino weighting"], errors["Analytic"])
 
 
 def test_uproot_script(tmp_path, sample_path, reco, objects):

@@ -8,12 +8,14 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import monster_hep as mh
+from benchmarks.nu2flows import Nu2Flows
 from benchmarks.nuflows import NuFlows
 from benchmarks.studies.ablations import Cartesian, WithoutPhysics, WithoutShell, in_lepton_frame
 from monster_hep.analysis.streaming import iterate_events
 from monster_hep.model.architectures import DefaultArchitecture
 from monster_hep.model.info import JetCuts
 from monster_hep.model.recipe import Recipe
+from monster_hep.model.signature import DILEPTON
 from monster_hep.physics.kinematics import Momentum, mass_of
 from monster_hep.training.data import collect, split
 from monster_hep.training.trainer import Trainer
@@ -59,6 +61,27 @@ def test_draws_carry_their_own_density(trainer, examples):
     exact = trainer.network.log_density(one.event, one.slots, draws.neutrinos[..., 0])
     assert (exact - draws.log_density[:, 0]).std() < 1e-3
     assert torch.equal(draws.best_of(64), draws.neutrinos[:, exact.argmax()])
+
+
+def test_nu2_flows_draws_carry_their_own_density():
+    read = mh.ReadOptions(truth="auto")
+    chunks = iterate_events(mh.sample_path("dilepton"), read, DILEPTON)
+    examples = collect(chunks, DILEPTON, JetCuts())[0]
+    with torch.random.fork_rng():
+        trainer = Trainer(Nu2Flows(), *split(examples, 0.02), Recipe(epochs=1, keep_best="loss"))
+    trainer.fit()
+    flow, one = (
+        trainer.network.requires_grad_(False),
+        examples.take(torch.zeros(64, dtype=torch.long)),
+    )
+    draws = flow.draw(one.event[:, :1], one.slots[..., :1], 64)
+    exact = flow.log_density(one.event, one.slots, draws.neutrinos[..., 0])
+    # A draw's own figure leaves out the constants of the normal, the scales and the linear maps.
+    linear = sum(
+        coupling._linear().log_abs_det_jacobian(torch.zeros(6), None) for coupling in flow.couplings
+    )
+    constant = float(linear) - 3 * np.log(2 * np.pi) - 2 * np.log(60 * 60 * 1.5)
+    np.testing.assert_allclose(exact - draws.log_density[:, 0], constant, atol=5e-3)
 
 
 def test_flow_ignores_jet_order(trainer, examples):

@@ -21,4 +21,5 @@ def test_a_miniature_reports_every_interface(monkeypatch):
     }
     assert all(0 < rate < math.inf and 0 < float(x) < math.inf for rate, x in figures.values())
     names = ("`reco`", "solve_w_mass", "lbfgs", "first answer", "Processor", "apply", "training")
+    names += ("lepton_jets", "dilepton", "solve_chi_square", "solve_neutrino_weighting")
     assert [name for name in names if not any(name in what for what in figures)] == []

@@ -16,7 +16,8 @@ from benchmarks.studies.headline import geometric_median
 from benchmarks.studies.plan import plan
 
 PROTOCOL = ("--epochs", 1, "--seeds", 1, "--scan-epochs", 1, "--scan-seeds", 1)
-ON_PROCESSES = ("processes", "sculpting", "steadiness")
+ON_PROCESSES = ("processes", "sculpting", "steadiness", "resonances", "top_peaks")
+OTHERS = ("public", "top_public", "dilepton", "lepton_jets", "chi_square")
 NUMBER = re.compile(r"\| -?\d")
 
 
@@ -96,13 +97,39 @@ def test_one_failing_run_spares_the_others(small, tmp_path, monkeypatch):
     assert list(json.loads((tmp_path / "runs.json").read_text())) == ["ablation, Default, seed 0"]
 
 
-@pytest.mark.parametrize("study", sorted(command.STUDIES.keys() - {"public", *ON_PROCESSES}))
+@pytest.mark.parametrize("study", sorted(command.STUDIES.keys() - {*OTHERS, *ON_PROCESSES}))
 def test_study(measure, trained, study):
     assert measure(study, "--trained", trained).count("\n| ") > 2
 
 
 def test_public_files(measure, public_dir):
     assert "SPANet ttH | 40 |" in measure("public", "--public", public_dir)
+    assert "| 401 | 401 |" in measure("top_public", "--public", public_dir)
+
+
+def test_the_lepton_jets_studies(measure):
+    assert "Pseudo-top" in measure("lepton_jets")
+    centre = re.search(r"hadronic_w \| (\S+)", measure("chi_square", "--max-events", 600))[1]
+    assert float(centre) == pytest.approx(80, abs=4)
+
+
+def test_nu2_flows_trains_and_is_compared(measure, tmp_path):
+    pairs = mh.sample_path("dilepton")
+    result = run("nu2flows", pairs, "-o", tmp_path / "trained", "--epochs", 3)
+    first, *_, last = (float(line.split()[-1]) for line in result.output.splitlines())
+    assert first < last
+    (tmp_path / "pair_ttbar_test.root").symlink_to(pairs)
+    text = measure("dilepton", "--samples", tmp_path, "--trained", tmp_path / "trained")
+    assert "nu2-Flows, a draw" in text
+
+
+def test_spanet_trains_and_is_compared(measure, sample_path, tmp_path):
+    pytest.importorskip("spanet")
+    options = ("-o", tmp_path / "trained", "--light", "--minutes", 0.01)
+    assert run("spanet", sample_path, *options).exit_code == 0
+    assert "spanet_light: all jets right" in measure(
+        "lepton_jets", "--trained", tmp_path / "trained"
+    )
 
 
 @pytest.mark.parametrize("study", ON_PROCESSES)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from monster_hep.arrays import Array, Mask
-from monster_hep.events.flat import Events, FlatResult
-from monster_hep.inference.classical import baseline_for
+from monster_hep.events.flat import Events, FlatResult, Status
+from monster_hep.inference.baselines import baselines_for
 from monster_hep.inference.method import Method
 from monster_hep.inference.reconstructor import NeutrinoReconstructor
 from monster_hep.io.identity import digest
@@ -29,14 +29,18 @@ class Reconstruction:
 
     @property
     def answered(self) -> Mask:
-        """Which events every method answers."""
-        return np.asarray(np.all([result.valid for result in self.results.values()], axis=0))
+        """Which events every method answers, or searches in vain for a solution."""
+        statuses = np.array([result.status for result in self.results.values()])
+        return np.asarray(((statuses == 0) | (statuses == int(Status.NO_SOLUTION))).all(0))
 
 
 def with_baseline(reco: NeutrinoReconstructor) -> dict[str, Method]:
-    """The methods that ``apply`` and the processor run."""
-    baseline = baseline_for(reco.signature)
-    return {"network": reco} if baseline is None else {"network": reco, "baseline": baseline}
+    """The methods that ``apply`` and the processor run.
+
+    With two leptons there is no baseline, since either would take far longer than the network.
+    """
+    baselines = baselines_for(reco.signature) if reco.signature.leptons == 1 else {}
+    return {"network": reco, **dict(zip(["baseline"], baselines.values(), strict=False))}
 
 
 def reconstruct(

@@ -7,14 +7,16 @@ import hist
 import numpy as np
 
 from monster_hep.arrays import Array, Positions
+from monster_hep.events.flat import masses_of
 from monster_hep.model.signature import Signature
 from monster_hep.physics.kinematics import Momentum, cos_theta_star, delta_phi, mass_of
 
 Histogram = Any  # a hist.Hist, whose own annotations cannot follow indexing
 Quantities = dict[str, Array]
+Axis = tuple[int, float, float, str]
+"""Bins, lower edge, upper edge and label."""
 
-# Bins, lower edge, upper edge and label.
-AXES = {
+AXES: dict[str, Axis] = {
     "pt": (60, 0, 300, r"$p_T^\nu$ [GeV]"),
     "eta": (50, -5, 5, r"$\eta^\nu$"),
     "phi": (32, -np.pi, np.pi, r"$\phi^\nu$"),
@@ -31,6 +33,18 @@ AXES = {
     "delta_p": (80, 0, 400, r"$|\Delta\vec{p}^{\,\nu}|$ [GeV]"),
 }
 WITH_B = ("top_mass", "cos_theta_star")
+TOP_AXES: dict[str, Axis] = {
+    "pt": (60, 0, 600, r"Top $p_T$ [GeV]"),
+    "rapidity": (40, -3, 3, r"Top $y$"),
+    "mass": (50, 100, 350, r"Top mass [GeV]"),
+    "delta_pt": (60, -150, 150, r"Top $\Delta p_T$ [GeV]"),
+    "delta_rapidity": (60, -1.5, 1.5, r"Top $\Delta y$"),
+    "delta_p": (80, 0, 400, r"Top $|\Delta\vec{p}\,|$ [GeV]"),
+}
+PAIR_AXES: dict[str, Axis] = {
+    "m_tt": (190, 250, 5000, r"$m_{t\bar{t}}$ [GeV]"),
+    "m_tt_ratio": (80, 0, 2, r"$m_{t\bar{t}}$ over the true one"),
+}
 
 
 def quantities(
@@ -38,9 +52,18 @@ def quantities(
 ) -> Quantities:
     """The coordinates of a result's vectors and, of a sole one, its mass with the lepton and b."""
     found: Quantities = {}
-    for prefix in signature.vectors.values():
-        vector = Momentum.of(columns, prefix)
-        found |= {prefix + name: values for name, values in vector.components().items()}
+    for name, prefix in signature.vectors.items():
+        parts = (vector := Momentum.of(columns, prefix)).components()
+        if signature.outputs[name] == "massive_vector":
+            rapidity = np.arcsinh(parts["pz"] / np.hypot(vector.pt, vector.mass))
+            parts |= {"rapidity": rapidity, "mass": vector.mass}
+        found |= {prefix + key: values for key, values in parts.items()}
+    if masses := signature.named("mass"):  # the truth has only the vectors
+        found |= (
+            {k: columns[k] for k in masses}
+            if masses[0] in columns
+            else masses_of(signature, columns)
+        )
     if len(signature.vectors) == 1:
         found["w_mass"] = mass_of(lepton, vector)
         if b is not None:
@@ -51,9 +74,17 @@ def quantities(
 
 def residuals(signature: Signature, found: Quantities, truth: Quantities) -> Quantities:
     """Reconstructed minus true, as ``delta_pt`` and so on, and ``delta_p``, the length of it."""
-    result: Quantities = {}
+    result = {f"{name}_ratio": found[name] / truth[name] for name in signature.named("mass")}
     for prefix in signature.vectors.values():
-        names = ("px", "py", "pz", "pt", "eta", "energy")
+        names = (
+            "px",
+            "py",
+            "pz",
+            "pt",
+            "eta",
+            "energy",
+            *["rapidity"] * (f"{prefix}rapidity" in found),
+        )
         delta = {name: found[prefix + name] - truth[prefix + name] for name in names}
         delta["phi"] = delta_phi(found[f"{prefix}phi"], truth[f"{prefix}phi"])
         delta["p"] = np.sqrt(delta["px"] ** 2 + delta["py"] ** 2 + delta["pz"] ** 2)
@@ -61,19 +92,25 @@ def residuals(signature: Signature, found: Quantities, truth: Quantities) -> Qua
     return result
 
 
-def book(signature: Signature, methods: Sequence[str], truth: str) -> dict[str, Histogram]:
+def book(
+    signature: Signature, methods: Sequence[str], truth: str, *, with_b: bool = True
+) -> dict[str, Histogram]:
     """Empty spectra of each vector, with a ``method`` axis. Residuals have none for the truth."""
+    axes: dict[str, Axis] = dict(PAIR_AXES) if signature.named("mass") else {}
+    for vector, prefix in signature.vectors.items():
+        left_out = ("w_mass", *WITH_B) if prefix else () if with_b else WITH_B
+        own = {name: axis for name, axis in AXES.items() if name not in left_out}
+        own = TOP_AXES if signature.outputs[vector] == "massive_vector" else own
+        axes |= {prefix + name: axis for name, axis in own.items()}
     histograms = {}
-    for prefix in signature.vectors.values():
-        for name, (bins, low, high, label) in AXES.items():
-            if not (prefix and name in ("w_mass", *WITH_B)):
-                labels = methods if name.startswith("delta") else [*methods, truth]
-                histograms[prefix + name] = hist.Hist(
-                    # Fixed categories keep a result independent of the order in which chunks merge.
-                    hist.axis.StrCategory(labels, name="method", overflow=False),
-                    hist.axis.Regular(bins, low, high, name=prefix + name, label=label),
-                    storage=hist.storage.Weight(),
-                )
+    for name, (bins, low, high, label) in axes.items():
+        labels = methods if "delta_" in name or name.endswith("ratio") else [*methods, truth]
+        histograms[name] = hist.Hist(
+            # Fixed categories keep a result independent of the order in which chunks merge.
+            hist.axis.StrCategory(labels, name="method", overflow=False),
+            hist.axis.Regular(bins, low, high, name=name, label=label),
+            storage=hist.storage.Weight(),
+        )
     return histograms
 
 

@@ -15,7 +15,8 @@ from monster_hep.analysis.chunks import (
     reconstruct,
     with_baseline,
 )
-from monster_hep.analysis.selection import Fields, read_ids, select
+from monster_hep.analysis.selection import read_ids, select
+from monster_hep.analysis.tables import Fields
 from monster_hep.arrays import Array
 from monster_hep.events.flat import Events
 from monster_hep.events.plausibility import Evidence

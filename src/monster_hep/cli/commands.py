@@ -19,11 +19,11 @@ def _output(text: str) -> Callable[[T], T]:
     return click.option("-o", "--output", required=True, multiple=True, callback=only, help=text)
 
 
-@click.command(cls=Command, groups=[READ])
+@click.command(cls=Command, groups=[READ, Group("inspect", ("read",))])
 @click.argument("file")
-def inspect(read: Options, file: str) -> None:
+def inspect(read: Options, options: Options, file: str) -> None:
     """Show a file's layout, choices, yield and truth, and how to run on it."""
-    click.echo(mh.inspect(file, read=mh.ReadOptions(**read)))
+    click.echo(mh.inspect(file, read=mh.ReadOptions(**read), **options))
 
 
 @click.command(
@@ -37,7 +37,7 @@ def inspect(read: Options, file: str) -> None:
 @_inputs
 @_output("A .root or .parquet file for all rows, or a folder for one file per input.")
 def apply(read: Options, model: Options, options: Options, inputs: list[str], output: str) -> None:
-    """Write the neutrino of every entry of INPUTS: files, globs or filesets in JSON."""
+    """Write the reconstruction of every entry of INPUTS: files, globs or filesets in JSON."""
     options |= {"read": mh.ReadOptions(**read), "reco": mh.NeutrinoReconstructor(**model)}
     click.echo(mh.apply(inputs, output, progress=True, **options))
 
@@ -67,7 +67,7 @@ def apply(read: Options, model: Options, options: Options, inputs: list[str], ou
 def evaluate(
     read: Options, inputs: list[str], outputs: list[Any], models: list[str], estimators: list[str]
 ) -> None:
-    """Compare models and the W-mass baseline with the truth in INPUTS."""
+    """Compare models and their classical baselines with the truth in INPUTS."""
     from monster_hep.evaluation.run import report_path
 
     outputs = list(map(report_path, outputs))
@@ -109,7 +109,7 @@ def train(read: Options, options: Options, inputs: list[str], output: str) -> No
 @click.argument("model", default="default")
 @_output("The ONNX file to write.")
 def export(options: Options, model: str, output: str) -> None:
-    """Write MODEL as an ONNX graph: four-vectors in, neutrino out."""
+    """Write MODEL as an ONNX graph: four-vectors in, the answer out."""
     description = mh.export(model, output, **options)
     click.echo(f"Wrote {output}")
     for name, value in description.items():

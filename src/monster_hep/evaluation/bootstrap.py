@@ -1,9 +1,10 @@
 """Weighted statistics with Poisson-bootstrap errors. Weights may be negative."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -82,6 +83,15 @@ class Bootstrap:
             if resampled.sum() > 0:
                 results[index] = statistic(resampled)
         return Estimate(float(results[0]), results[1:])
+
+
+Figures = dict[str, Estimate]
+Series = dict[str, list[Estimate]]
+
+
+def bins_of(values: Array, edges: Sequence[float]) -> list[Array]:
+    """Which values lie in each bin."""
+    return [(values >= low) & (values < high) for low, high in pairwise(edges)]
 
 
 def _rows(values: Array, where: Array | None) -> Array:

@@ -1,5 +1,6 @@
 """Running every method over a sample, and keeping the events that all of them answer."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -8,7 +9,6 @@ import numpy as np
 from monster_hep.analysis.chunks import NOMINAL, reconstruct
 from monster_hep.errors import InputError
 from monster_hep.evaluation.prediction import (
-    BASELINE,
     EXAMPLE_EVENTS,
     Prediction,
     Sample,
@@ -17,7 +17,7 @@ from monster_hep.evaluation.prediction import (
 )
 from monster_hep.events.flat import Events
 from monster_hep.events.padding import PaddedEvents, pad
-from monster_hep.inference.classical import baseline_for
+from monster_hep.inference.baselines import baselines_for
 from monster_hep.inference.method import Method
 from monster_hep.inference.reconstructor import NeutrinoReconstructor
 from monster_hep.model.info import JetCuts
@@ -31,10 +31,10 @@ _UNSEEN, _ANSWERED = "that trained no model", "answered by every method"
 def joint_signature(recos: Iterable[NeutrinoReconstructor]) -> Signature:
     """A signature that reads all that any of some models does."""
     first, *others = signatures = [reco.signature for reco in recos]
-    if any((each.leptons, each.vectors) != (first.leptons, first.vectors) for each in others):
+    if any(each.final_state != first.final_state for each in others):
         raise InputError("the models reconstruct different final states: evaluate them apart")
     return replace(
-        first,
+        max(signatures, key=lambda each: len(each.roles)) if first.named("mass") else first,
         flavour=True,
         charge=any(each.charge for each in signatures),
         conditions={k: x for each in signatures for k, x in each.conditions.items()},
@@ -55,10 +55,8 @@ def collect(
         jet_min_pt=min(reco.info.cuts.jet_min_pt for reco in recos.values()),
         jet_max_eta=max(reco.info.cuts.jet_max_eta for reco in recos.values()),
     )
-    baseline = baseline_for(signature)
-    methods: dict[str, Method] = {**recos, **({BASELINE: baseline} if baseline else {})}
     samples: list[Sample] = []
-    parts: dict[str, list[Prediction]] = {name: [] for name in methods}
+    parts: dict[str, list[Prediction]] = defaultdict(list)
     counts = dict.fromkeys(("read", "selected", "with truth", _UNSEEN, _ANSWERED), 0)
     records = [TrainedEvents.of(model) for model in {reco.model for reco in recos.values()}]
     for chunk in chunks:
@@ -69,6 +67,10 @@ def collect(
         padded = pad(known, signature, cuts)
         unseen = np.flatnonzero(~np.any([record.among(padded) for record in records], axis=0))
         events = known.read(unseen)
+        methods: dict[str, Method] = {
+            **recos,
+            **baselines_for(signature, chunk.constants.get("top_mass")),
+        }
         done = reconstruct({NOMINAL: events}, methods, posteriors=True)[NOMINAL]
         rows = np.flatnonzero(done.answered)
         left = (len(chunk), int(selected.sum()), len(known), len(events), len(rows))

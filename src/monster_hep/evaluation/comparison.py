@@ -2,21 +2,22 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
 from monster_hep.analysis import spectra
 from monster_hep.arrays import Array
 from monster_hep.errors import InputError
-from monster_hep.evaluation.bootstrap import Bootstrap, Estimate
+from monster_hep.evaluation.bootstrap import Bootstrap, Estimate, Figures, Series, bins_of
 from monster_hep.evaluation.prediction import (
     INTERVAL_COMPONENTS,
+    TRUE_EVENT,
     TRUTH,
     Prediction,
     Sample,
     leading,
 )
+from monster_hep.evaluation.tops import TopFigures
 from monster_hep.physics.chi_square import choose_leptonic_b
 from monster_hep.physics.kinematics import Momentum
 
@@ -33,9 +34,6 @@ CATEGORY_EDGES = {
 B_JET_EDGES = (2, 3, 4, 5, 6, 7, np.inf)  # a single jet leaves nothing to choose
 _RMSE = ("px", "py", "pz", "pt", "eta", "energy")
 
-Figures = dict[str, Estimate]
-Series = dict[str, list[Estimate]]
-
 
 class Comparison:
     """Methods side by side. All errors come from the same resamplings, so differences are paired.
@@ -46,6 +44,9 @@ class Comparison:
         sample: The events.
         predictions: Each method's answers, by name.
         replicas: The number of bootstrap resamplings.
+
+    Attributes:
+        tops: The figures of the whole ttbar event, for such models.
     """
 
     def __init__(
@@ -59,6 +60,8 @@ class Comparison:
         self.sample, self.predictions = sample, dict(predictions)
         self.bootstrap = Bootstrap(sample.weight, replicas=replicas)
         self.prefix = leading(sample.signature)
+        has_tops = bool(sample.signature.named("mass"))
+        self.truth_label = TRUE_EVENT if has_tops else TRUTH
         self.lepton = Momentum.of(sample.named_event(), "lepton_").astype(float)
         self.jets = Momentum.of(sample.named_slots())
         self.jet_count = np.count_nonzero(self.jets.pt, axis=0)
@@ -67,10 +70,11 @@ class Comparison:
             name: spectra.quantities(sample.signature, prediction, self.lepton)
             for name, prediction in self._with_truth.items()
         }
+        true = self.values[self.truth_label]
         for name in predictions:
-            self.values[name] |= spectra.residuals(
-                sample.signature, self.values[name], self.values[TRUTH]
-            )
+            self.values[name] |= spectra.residuals(sample.signature, self.values[name], true)
+        parts = (sample, self.predictions, self.values, true, self.bootstrap)
+        self.tops = TopFigures(*parts) if has_tops and np.isfinite(true["m_tt"]).any() else None
         self.dp = {name: self.values[name][f"{self.prefix}delta_p"] for name in predictions}
 
     def __len__(self) -> int:
@@ -83,9 +87,14 @@ class Comparison:
         for name, figures in result.items():
             for prefix in self.sample.signature.vectors.values():
                 delta = {key: self.values[name][f"{prefix}delta_{key}"] for key in ("p", *_RMSE)}
+                shown = (
+                    _RMSE
+                    if prefix == self.prefix or not self.sample.signature.named("mass")
+                    else ()
+                )
                 figures[f"{prefix}p68"] = self.bootstrap.quantile(delta["p"], 0.68)
                 figures[f"{prefix}p95"] = self.bootstrap.quantile(delta["p"], 0.95)
-                figures |= {f"{prefix}rmse_{k}": self.bootstrap.rms(delta[k]) for k in _RMSE}
+                figures |= {f"{prefix}rmse_{k}": self.bootstrap.rms(delta[k]) for k in shown}
             if "log_density" in self.predictions[name]:
                 figures["log_density"] = self.bootstrap.mean(self.predictions[name]["log_density"])
         return result
@@ -101,7 +110,7 @@ class Comparison:
 
         def series(name: str, key: str) -> Series:
             delta = self.values[name][f"{self.prefix}delta_{key}"]
-            bins = _bins(self.values[TRUTH][self.prefix + key], RESIDUAL_EDGES[key])
+            bins = bins_of(self.values[self.truth_label][self.prefix + key], RESIDUAL_EDGES[key])
             return {label: [each(delta, w) for w in bins] for label, each in statistics.items()}
 
         return {name: {key: series(name, key) for key in RESIDUAL_EDGES} for name in self.dp}
@@ -119,7 +128,7 @@ class Comparison:
         """By method and region: the coverage in bins of ``jets``, ``lepton_pt`` and ``met``."""
         met = self.sample.named_event()["met_pt"]
         values = {"jets": self.jet_count, "lepton_pt": self.lepton.pt, "met": met}
-        bins = {key: _bins(values[key], edges) for key, edges in CATEGORY_EDGES.items()}
+        bins = {key: bins_of(values[key], edges) for key, edges in CATEGORY_EDGES.items()}
         return {
             name: {
                 region: {key: [self.bootstrap.mean(inside, w) for w in bins[key]] for key in bins}
@@ -131,6 +140,8 @@ class Comparison:
     @cached_property
     def leptonic_b(self) -> dict[str, Array]:
         """By method, and for the true neutrino: its own choice of jet, or else the chi-square's."""
+        if self.sample.signature.named("mass"):
+            return dict.fromkeys(self._with_truth, self.true_b)
         btag = self.sample.named_slots()["btag"] > 0
         return {
             name: each["b_slot"]
@@ -148,7 +159,7 @@ class Comparison:
     @cached_property
     def binned_b_accuracy(self) -> Series:
         """``b_accuracy`` in bins of the jet count."""
-        bins = _bins(self.jet_count, B_JET_EDGES)
+        bins = bins_of(self.jet_count, B_JET_EDGES)
         return {
             name: [self.bootstrap.mean(self._b_is_right(name), where) for where in bins]
             for name in self.predictions
@@ -160,7 +171,7 @@ class Comparison:
         result: dict[str, Figures] = {name: {} for name in self._with_truth}
         for name, figures in result.items():
             values = self.with_jet(name, self.leptonic_b[name])
-            for key in (key for key in ("w_mass", "top_mass") if key in values):
+            for key in ("w_mass", "top_mass") if "w_mass" in values else ():
                 figures[f"{key}_median"] = self.bootstrap.quantile(values[key], 0.5)
                 figures[f"{key}_half_width"] = self.bootstrap.half_width(values[key])
         return result
@@ -168,7 +179,7 @@ class Comparison:
     @cached_property
     def histograms(self) -> dict[str, spectra.Histogram]:
         """Weighted spectra by quantity, each with a ``method`` axis. ``dp`` is ``delta_p``."""
-        result = spectra.book(self.sample.signature, list(self.predictions), TRUTH)
+        result = spectra.book(self.sample.signature, list(self.predictions), self.truth_label)
         for name, values in self.values.items():
             values = values | self.with_jet(name, self.leptonic_b[name])
             spectra.fill_spectra(result, name, values, self.sample.weight)
@@ -184,11 +195,12 @@ class Comparison:
     def true_b(self) -> Array:
         """The slot of the true leptonic b; negative where it is absent or unknown."""
         roles = self.sample.signature.roles or ("b",)
-        return self.sample.label[roles.index("b")] if "b" in roles else np.full(len(self), -1)
+        is_named = "b" in roles and len(roles) == 1  # several are judged together
+        return self.sample.label[roles.index("b")] if is_named else np.full(len(self), -1)
 
     @property
     def _with_truth(self) -> dict[str, Prediction]:
-        return {**self.predictions, TRUTH: self.truth}
+        return {**self.predictions, self.truth_label: self.truth}
 
     def _inside(self, name: str) -> dict[str, Array]:
         each = self.predictions[name]
@@ -197,7 +209,3 @@ class Comparison:
 
     def _b_is_right(self, name: str) -> Array:
         return np.where(self.true_b < 0, np.nan, self.leptonic_b[name] == self.true_b)
-
-
-def _bins(values: Array, edges: tuple[float, ...]) -> list[Array]:
-    return [(values >= low) & (values < high) for low, high in pairwise(edges)]

@@ -15,18 +15,23 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
 from monster_hep.arrays import Array
-from monster_hep.evaluation.bootstrap import Estimate
+from monster_hep.evaluation.bootstrap import Estimate, Series
 from monster_hep.evaluation.comparison import (
     B_JET_EDGES,
     CATEGORY_EDGES,
     RESIDUAL_EDGES,
     Comparison,
 )
-from monster_hep.evaluation.prediction import BASELINE, ETA_GRID, TRUTH
+from monster_hep.evaluation.prediction import ETA_GRID, TRUE_EVENT, TRUTH
 from monster_hep.evaluation.tables import LABELS, bin_labels
+from monster_hep.inference import baselines
 
 PALETTE = ("#3f90da", "#bd1f01", "#ffa90e", "#832db6", "#2a9d6f", "#a96b59", "#e76300", "#92dadd")
-FIXED_COLOURS = {BASELINE: "#717581", TRUTH: "#000000"}
+FIXED_COLOURS = {
+    **dict.fromkeys((baselines.BASELINE, baselines.CHI_SQUARE, baselines.WEIGHTING), "#717581"),
+    **dict.fromkeys((baselines.PSEUDO_TOP, baselines.ANALYTIC), "#b9ac70"),
+    **dict.fromkeys((TRUTH, TRUE_EVENT), "#000000"),
+}
 STYLE = {
     "font.size": 14,
     "axes.labelsize": 15,
@@ -88,7 +93,8 @@ def momentum_errors(comparison: Comparison) -> Figure:
     histogram = comparison.histograms["dp"]
     axis = histogram.axes[1]
     for name in colour:
-        share = np.cumsum(histogram[hist.loc(name), :].values()) / comparison.sample.weight.sum()
+        solved = comparison.sample.weight[np.isfinite(comparison.dp[name])].sum() or np.inf
+        share = np.cumsum(histogram[hist.loc(name), :].values()) / solved
         cumulative.plot(axis.edges, [0, *100 * share], color=colour[name])
     _mark_68(cumulative)
     cumulative.set(xlabel=axis.label, ylabel="Events below [%]", ylim=(0, 100))
@@ -99,7 +105,7 @@ def momentum_errors(comparison: Comparison) -> Figure:
 
 def spectra(comparison: Comparison) -> Figure:
     """The neutrino's pT, eta, phi and energy against the truth."""
-    colour = colours([*comparison.predictions, TRUTH])
+    colour = colours([*comparison.predictions, comparison.truth_label])
     figure, grid = panels(2, 2, colour)
     for axes, key in zip(grid, ("pt", "eta", "phi", "energy"), strict=True):
         spectrum(axes, comparison, comparison.prefix + key, colour)
@@ -108,7 +114,7 @@ def spectra(comparison: Comparison) -> Figure:
 
 def masses(comparison: Comparison) -> Figure:
     """The leptonic W and top mass, and the W's helicity angle."""
-    colour = colours([*comparison.predictions, TRUTH])
+    colour = colours([*comparison.predictions, comparison.truth_label])
     figure, (w, top, angle) = panels(1, 3, colour)
     w.set_yscale("log")
     spectrum(w, comparison, "w_mass", colour)
@@ -143,7 +149,7 @@ def coverage(comparison: Comparison) -> Figure:
     for row, region in zip(grid.reshape(-1, 3), regions, strict=True):
         for axes, (key, edges) in zip(row, CATEGORY_EDGES.items(), strict=True):
             series = {name: each[region][key] for name, each in binned.items() if region in each}
-            _categories(axes, bin_labels(edges, counts=key == "jets"), series, colour)
+            categories(axes, bin_labels(edges, counts=key == "jets"), series, colour)
             _mark_68(axes)
             low, high = axes.get_ylim()
             axes.set_ylim(min(low, 58), max(high, 78))
@@ -157,17 +163,17 @@ def leptonic_b(comparison: Comparison) -> Figure:
     """How often the leptonic b is right, by jet count."""
     colour = colours(comparison.predictions)
     figure, (axes,) = panels(1, 1, colour)
-    _categories(axes, bin_labels(B_JET_EDGES, counts=True), comparison.binned_b_accuracy, colour)
+    categories(axes, bin_labels(B_JET_EDGES, counts=True), comparison.binned_b_accuracy, colour)
     axes.set(xlabel="Jets", ylabel="Leptonic b right [%]")
     return figure
 
 
 def posteriors(comparison: Comparison) -> Figure:
     """The eta marginals of the first events, with each point estimate and the truth."""
-    colour = colours([*comparison.predictions, TRUTH])
+    colour = colours([*comparison.predictions, comparison.truth_label])
     (figure, grid), eta = panels(2, 3, colour), f"{comparison.prefix}eta"
     for event, axes in enumerate(grid[: len(comparison)]):
-        axes.axvline(comparison.truth[eta][event], color=colour[TRUTH])
+        axes.axvline(comparison.truth[eta][event], color=colour[comparison.truth_label])
         for name, prediction in comparison.predictions.items():
             axes.axvline(prediction[eta][event], color=colour[name], linestyle=":")
             if "eta_density" in prediction:
@@ -181,7 +187,11 @@ def posteriors(comparison: Comparison) -> Figure:
 def spectrum(axes: Axes, comparison: Comparison, key: str, colour: Mapping[str, str]) -> None:
     """Draw one quantity for each method in ``colour``; the truth is shaded."""
     for name in colour:
-        fill = {"histtype": "fill", "alpha": 0.13} if name == TRUTH else {"linewidth": 1.8}
+        fill = (
+            {"histtype": "fill", "alpha": 0.13}
+            if name == comparison.truth_label
+            else {"linewidth": 1.8}
+        )
         histogram = comparison.histograms[key][hist.loc(name), :]
         mplhep.histplot(histogram, ax=axes, color=colour[name], yerr=False, flow="none", **fill)
     axis = comparison.histograms[key].axes[1]
@@ -192,13 +202,14 @@ def _label(comparison: Comparison, key: str) -> str:
     return str(comparison.histograms[comparison.prefix + key].axes[1].label)
 
 
-def _categories(
-    axes: Axes, labels: list[str], series: Mapping[str, list[Estimate]], colour: Mapping[str, str]
+def categories(
+    axes: Axes, labels: list[str], series: Series, colour: Mapping[str, str], scale: int = 100
 ) -> None:
+    """Draw each method's estimates side by side, in the bins that the first one fills."""
     filled = np.flatnonzero([math.isfinite(each.value) for each in next(iter(series.values()))])
     for index, (name, estimates) in enumerate(series.items()):
         x = np.arange(len(filled)) + 0.05 * (index - (len(series) - 1) / 2)
-        points(axes, x, [estimates[i] for i in filled], colour[name], scale=100)
+        points(axes, x, [estimates[i] for i in filled], colour[name], scale)
     axes.set_xticks(range(len(filled)), [labels[i] for i in filled], fontsize=12)
     axes.xaxis.set_minor_locator(NullLocator())
     axes.margins(x=0.12)

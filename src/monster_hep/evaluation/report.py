@@ -7,10 +7,10 @@ from importlib import resources
 import jinja2
 from matplotlib.figure import Figure
 
-from monster_hep.evaluation import plots
+from monster_hep.evaluation import plots, top_plots
 from monster_hep.evaluation.comparison import Comparison
-from monster_hep.evaluation.prediction import BASELINE
 from monster_hep.evaluation.tables import summary_tables
+from monster_hep.inference.baselines import LABELS
 
 
 def html_report(comparison: Comparison, facts: Mapping[str, str]) -> str:
@@ -20,13 +20,14 @@ def html_report(comparison: Comparison, facts: Mapping[str, str]) -> str:
         return "data:image/png;base64," + base64.b64encode(plots.render(plot, comparison)).decode()
 
     p68 = {name: each[f"{comparison.prefix}p68"] for name, each in comparison.accuracy.items()}
+    baseline = next((name for name in LABELS if name in p68), None)
     cards = [
         {
             "name": name,
             "colour": colour,
             "p68": p68[name],
-            "change": p68[name].value / p68[BASELINE].value - 1
-            if BASELINE in p68.keys() - {name}
+            "change": p68[name].value / p68[baseline].value - 1
+            if baseline and name not in LABELS
             else None,
         }
         for name, colour in plots.colours(p68).items()
@@ -40,5 +41,6 @@ def html_report(comparison: Comparison, facts: Mapping[str, str]) -> str:
         facts=facts,
         image=image,
         plots=plots,
+        top_plots=top_plots,
     )
     return page

@@ -25,11 +25,13 @@ from monster_hep.evaluation.comparison import (
     RESIDUAL_EDGES,
     Comparison,
 )
-from monster_hep.evaluation.prediction import BASELINE, TRUTH
+from monster_hep.evaluation.prediction import TRUE_EVENT, TRUTH
 from monster_hep.evaluation.report import html_report
 from monster_hep.evaluation.tables import summary_tables
+from monster_hep.evaluation.tops import LINEARITY_EDGES, PROBABILITY_EDGES, RESPONSE_EDGES
 from monster_hep.events.flat import Events
 from monster_hep.events.objects import Objects
+from monster_hep.inference.baselines import LABELS
 from monster_hep.inference.engine import even_chunks
 from monster_hep.inference.reconstructor import NeutrinoReconstructor
 from monster_hep.io.inputs import Inputs, resolve_inputs
@@ -69,6 +71,13 @@ class Evaluation:
             "edges": dict(zip(binned, (RESIDUAL_EDGES, CATEGORY_EDGES, B_JET_EDGES), strict=True)),
             "histograms": self.histograms,
         }
+        if tops := comparison.tops:
+            names = ("summary", "assignment", "calibration", "linearity", "responses", "diagonals")
+            edges = {"assignment": tops.jet_edges, "calibration": PROBABILITY_EDGES}
+            edges_by_name = {"linearity": LINEARITY_EDGES, "responses": RESPONSE_EDGES}
+            content["tops"] = {k: getattr(tops, k) for k in names} | {
+                "edges": edges | edges_by_name
+            }
         return {key: _plain(value) for key, value in content.items()}
 
     def write_json(self, path: str | os.PathLike[str]) -> None:
@@ -96,7 +105,7 @@ def evaluate(
     models: Model | Sequence[Model] | Mapping[str, Model] = ("default", "paper"),
     progress: bool = False,
 ) -> Evaluation:
-    """Compare models and the W-mass baseline with the truth, all on the same events.
+    """Compare models and their classical baselines with the truth, all on the same events.
 
     Args:
         inputs: Simulated files (paths, globs or filesets), or ``Objects`` with a truth.
@@ -154,7 +163,7 @@ def _labelled(
         raise InputError("models is empty: name at least one, such as 'default'")
     recos = {}
     for label, model in pairs:
-        if label in recos or label in (BASELINE, TRUTH):
+        if label in recos or label in (*LABELS, TRUTH, TRUE_EVENT):
             raise InputError(f"two methods are labelled {label!r}: give each model its own label")
         recos[label] = (
             model if isinstance(model, NeutrinoReconstructor) else NeutrinoReconstructor(model)
@@ -175,6 +184,8 @@ def _plain(value: Any) -> Any:
                     zip(methods, np.asarray(value.variances()).tolist(), strict=True)
                 ),
             }
+        case np.ndarray():
+            return _plain(value.tolist())
         case dict():
             return {key: _plain(item) for key, item in value.items()}
         case list() | tuple():

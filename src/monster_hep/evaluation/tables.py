@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from monster_hep.evaluation.bootstrap import Estimate
-from monster_hep.evaluation.comparison import B_JET_EDGES, Comparison, Figures
+from monster_hep.evaluation.bootstrap import Estimate, Figures, Series
+from monster_hep.evaluation.comparison import B_JET_EDGES, Comparison
+from monster_hep.evaluation.tops import PROBABILITY_EDGES, TopFigures
 
 # Label and number format of each figure.
 LABELS = {
@@ -27,6 +28,13 @@ LABELS = {
     "w_mass_half_width": ("W half width [GeV]", ".1f"),
     "top_mass_median": ("Top median [GeV]", ".1f"),
     "top_mass_half_width": ("Top half width [GeV]", ".1f"),
+    "solved": ("Events solved", ".1%"),
+    "jets_right": ("All jets right, if all are there", ".1%"),
+    "m_tt_median": ("m_tt over the truth: median", ".3f"),
+    "m_tt_half_width": ("m_tt over the truth: half width", ".1%"),
+    "m_tt_covered": ("Within m_tt_error", ".1%"),
+    "pt_half_width": ("pT half width [GeV]", ".1f"),
+    "rapidity_half_width": ("rapidity half width", ".3f"),
 }
 
 
@@ -57,7 +65,8 @@ def figure_table(title: str, by_method: Mapping[str, Figures]) -> Table:
         known = max((name for name in LABELS if key.endswith(name)), key=len)
         label, spec = LABELS[known]
         cells = [cell(figures.get(key), spec) for figures in by_method.values()]
-        rows.append([key.removesuffix(known).replace("_", " ") + label, *cells])
+        if set(cells) != {"-"}:
+            rows.append([key.removesuffix(known).replace("_", " ") + label, *cells])
     return Table(title, rows)
 
 
@@ -71,16 +80,21 @@ def bin_labels(edges: Sequence[float], *, counts: bool) -> list[str]:
     labels = []
     for low, high in pairwise(edges):
         last = high - 1 if counts else high
-        labels.append(
-            f"{low:g}+" if math.isinf(high) else f"{low:g}" if low == last else f"{low:g}-{last:g}"
-        )
+        if math.isinf(low) or math.isinf(high):
+            labels.append(f"{low:g}+" if math.isinf(high) else f"< {high:g}")
+        else:
+            labels.append(f"{low:g}" + f"{' to ' if low < 0 else '-'}{last:g}" * (low != last))
     return labels
 
 
 def summary_tables(comparison: Comparison) -> dict[str, Table]:
-    """The tables ``accuracy``, ``coverage``, ``masses`` and ``leptonic_b``, unless empty."""
+    """The tables ``accuracy``, ``coverage``, ``masses`` and ``leptonic_b``, unless empty.
+
+    For ttbar: ``tops``, ``assignment``, ``calibration`` and ``diagonals`` too.
+    """
     coverage = {name: figures for name, figures in comparison.coverage.items() if figures}
     tables = {
+        **(_top_tables(comparison.tops) if comparison.tops else {}),
         "accuracy": figure_table("Accuracy", comparison.accuracy),
         "coverage": figure_table("Coverage (68% expected)", coverage),
         "masses": figure_table("Leptonic W and top mass", comparison.masses),
@@ -89,12 +103,35 @@ def summary_tables(comparison: Comparison) -> dict[str, Table]:
     return {key: table for key, table in tables.items() if len(table.rows) > 1}
 
 
+def series_table(title: str, labels: Sequence[str], by_column: Series, spec: str) -> Table:
+    """A row for each label that any column fills."""
+    columns = [[cell(estimate, spec) for estimate in series] for series in by_column.values()]
+    rows = [row for row in zip(labels, *columns, strict=True) if set(row[1:]) - {"-"}]
+    return Table(title, [["", *by_column], *rows])
+
+
+def _top_tables(tops: TopFigures) -> dict[str, Table]:
+    jets = [f"{label} jets" for label in bin_labels(tops.jet_edges, counts=True)]
+    fifths = [f"prob {low:.1f} to {high:.1f}" for low, high in pairwise(PROBABILITY_EDGES)]
+    calibration = {
+        f"{name}: {k}": x for name, each in tops.calibration.items() for k, x in each.items()
+    }
+    diagonals = {name: list(each.values()) for name, each in tops.diagonals.items()}
+    responses = list(next(iter(tops.diagonals.values())))
+    return {
+        "tops": figure_table("The ttbar event, where a method solves it", tops.summary),
+        "assignment": series_table(
+            "All jets right, if all are there", jets, tops.assignment, ".1%"
+        ),
+        "calibration": series_table("All jets there and right", fifths, calibration, ".1%"),
+        "diagonals": series_table("Mean diagonal of the response", responses, diagonals, ".3f"),
+    }
+
+
 def _leptonic_b_table(comparison: Comparison) -> Table:
     labels = [f"{label} jets" for label in bin_labels(B_JET_EDGES, counts=True)]
-    columns = [["", "All", *labels]]
+    columns = {}
     for name, binned in comparison.binned_b_accuracy.items():
         by_chi_square = "b_slot" not in comparison.predictions[name]
-        cells = [cell(estimate, ".1%") for estimate in (comparison.b_accuracy[name], *binned)]
-        columns.append([f"{name} + chi-square" if by_chi_square else name, *cells])
-    rows = [row for row in zip(*columns, strict=True) if set(row[1:]) != {"-"}]
-    return Table("Leptonic b jet found", rows)
+        columns[name + " + chi-square" * by_chi_square] = [comparison.b_accuracy[name], *binned]
+    return series_table("Leptonic b jet found", ["All", *labels], columns, ".1%")

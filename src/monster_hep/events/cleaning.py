@@ -1,6 +1,6 @@
 """Judging each event and choosing its jets. Runs on NumPy arrays, or on tensors on a GPU."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -76,6 +76,10 @@ class Batch:
         row: Array = self.event[self.signature.event_rows.index(name)]
         return row
 
+    def direction(self) -> tuple[Array, Array]:
+        """As ``Signature.direction``."""
+        return self.signature.direction(self.event)
+
 
 @dataclass(frozen=True, slots=True)
 class Cleaned:
@@ -113,6 +117,12 @@ class Cleaned:
         index: Array = self.kept[xp.where(filled, self.starts + slot, -1)] - first
         index[~filled] = -1
         return index
+
+    def restore_indices(self, values: Array, names: Sequence[str]) -> None:
+        """Do that in place to the named rows of floats that are jets' slots."""
+        xp, jets = namespace(values), self.batch.signature.named("jet")
+        for row in (row for row, name in enumerate(names) if name in jets):
+            values[row] = self.index_as_passed(xp.astype(values[row], xp.int64))
 
     def groups(self, wanted: Mask, size: int) -> Iterator[tuple[Array, int]]:
         """Yield the wanted events in runs of similar jet count, each with the width it needs."""
@@ -191,6 +201,9 @@ def clean(batch: Batch, cuts: JetCuts) -> Cleaned:
     parent = xp.repeat(xp.arange(events, device=device), batch.counts)
     jets = dict(zip(signature.jet_rows, batch.jets[:, :-1], strict=True))
     status = judge(batch.event, signature.event_rows)
+    if signature.charge and signature.leptons == 2:
+        alike = batch.row("lepton_charge") * batch.row("lepton2_charge") >= 0
+        status[alike & (status == 0)] = int(Status.SAME_CHARGE)
     _judge_jets(batch, jets, parent, status)
 
     leptons = [

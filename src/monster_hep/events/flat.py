@@ -12,7 +12,7 @@ import numpy as np
 from monster_hep.arrays import Array, Mask, Positions
 from monster_hep.events import buffers
 from monster_hep.model.signature import Signature
-from monster_hep.physics.kinematics import Momentum
+from monster_hep.physics.kinematics import Momentum, mass_of
 from monster_hep.physics.truth import is_on_shell
 
 
@@ -28,6 +28,14 @@ class Status(IntEnum):
     BAD_RESOLUTION = 6
     BAD_EXTRA = 7
     BAD_ANSWER = 8
+    SAME_CHARGE = 9
+    NO_SOLUTION = 10
+
+
+def masses_of(signature: Signature, rows: Mapping[str, Any]) -> dict[str, Any]:
+    """A signature's outputs of the kind "mass", as its vectors' rows give them."""
+    massive = [Momentum.of(rows, signature.vectors[k]) for k in signature.named("massive_vector")]
+    return {name: mass_of(*massive) for name in signature.named("mass")}
 
 
 @dataclass(frozen=True)
@@ -94,7 +102,8 @@ class Events:
         return is_on_shell(*pair) & (self.truth.get("decay", 0) == 0)
 
     def has_truth(self, signature: Signature) -> Mask:
-        """Which events have the truth of all of a signature's vectors."""
+        """Which events have the truth of a signature's vectors; of the tops, if any has."""
+        signature = signature.only_neutrinos() if signature.lacking(self.truth) else signature
         return np.asarray(np.isfinite(list(self.true_rows(signature).values())).all(0))
 
     def read(self, rows: Positions) -> "Events":

@@ -78,7 +78,7 @@ class Objects:
     def _flat_truth(self, signature: Signature) -> dict[str, Array]:
         truth = {} if self.leptonic_b is None else {"b_index": filled(self.leptonic_b, -1)}
         if self.truth is not None:
-            for name, vector in vectors_of(self.truth, signature, "truth").items():
+            for name, vector in given_vectors(self.truth, signature, "truth").items():
                 truth |= {f"{name}_{part}": x for part, x in vector._asdict().items()}
             for name in {*signature.named("jet"), "decay"} & set(self.truth.fields):
                 truth[name] = filled(self.truth[name], -1)
@@ -90,8 +90,12 @@ def filled(values: Any, missing: float) -> Array:
     return np.asarray(ak.to_numpy(ak.fill_none(values, missing)))
 
 
-def vectors_of(array: Any, signature: Signature, name: str) -> dict[str, Momentum]:
-    """A signature's vectors, from records laid out like its results."""
+def given_vectors(array: Any, signature: Signature, name: str) -> dict[str, Momentum]:
+    """A signature's vectors, from records laid out like its results. The tops may be left out."""
+    tops, fields = signature.named("massive_vector"), getattr(array, "fields", ())
+    if tops and not set(tops) & set(fields):
+        signature = signature.only_neutrinos()
+        array = array["neutrino"] if len(signature.vectors) == 1 and "neutrino" in fields else array
     if len(signature.vectors) == 1:
         return dict.fromkeys(signature.vectors, four_vectors(array, name))
     if not signature.vectors.keys() <= set(ak.fields(array)):

@@ -114,6 +114,12 @@ class PaddedEvents(Generic[A]):
         return np.where(match.any(0), match.argmax(0), NO_JET)
 
 
+def in_order(one: A, other: A) -> tuple[A, A]:
+    """Two alike roles' slots, with the harder jet first and a missing one last."""
+    xp, swapped = namespace(one), (other >= 0) & ((one < 0) | (other < one))
+    return xp.where(swapped, other, one), xp.where(swapped, one, other)
+
+
 @np.errstate(all="ignore")
 def pad(events: Events, signature: Signature, cuts: JetCuts) -> PaddedEvents[Array]:
     """Clean, cut, sort and pad every event."""
@@ -130,6 +136,9 @@ def pad(events: Events, signature: Signature, cuts: JetCuts) -> PaddedEvents[Arr
         signature, np.where(valid, event, 0), slots, np.array(truth, "f4"), index, weight, index
     )
     labels = [np.full(count, UNLABELLED) if jet is None else padded.slot_of(jet) for jet in roles]
+    if signature.alike:
+        one, other = signature.alike
+        labels[one], labels[other] = in_order(labels[one], labels[other])
     for flag in map(events.true_flag, signature.flags):
         labels.append(np.full(count, UNLABELLED) if flag is None else flag)
     return replace(padded, label=np.array(labels, np.int64))

@@ -56,6 +56,11 @@ def optional(content: Layout, valid: Mask) -> Layout:
     return ak.contents.ByteMaskedArray(mask, content, True)
 
 
+def indices(index: Array) -> Layout:
+    """Jet indices, None where negative."""
+    return optional(NumpyArray(index), index >= 0)
+
+
 def lists(content: Layout, offsets: Array) -> Layout:
     """Group rows into lists."""
     return ak.contents.ListOffsetArray(ak.index.Index64(offsets), content)
@@ -74,11 +79,11 @@ def records(fields: Mapping[str, Array | Layout], name: str | None = None) -> La
     return ak.contents.RecordArray(contents, list(fields), parameters=parameters, backend=backend)
 
 
-def result_records(columns: Mapping[str, Array], signature: Signature, name: str) -> Layout:
+def result_records(columns: Mapping[str, Array], signature: Signature, name: str | None) -> Layout:
     """A sole vector is the record itself, with any further fields; several are its fields."""
     fields: dict[str, Any] = dict(columns)
     for index in fields.keys() & {f"{role}_index" for role in signature.roles}:
-        fields[index] = optional(NumpyArray(columns[index]), columns[index] >= 0)
+        fields[index] = indices(columns[index])
     if len(signature.vectors) == 1:
         return records(fields, name)
     vectors = {

@@ -12,7 +12,7 @@ from monster_hep.events.cleaning import judge
 from monster_hep.events.flat import Events, EventSource, FlatResult
 from monster_hep.events.plausibility import check_sample
 from monster_hep.inference.engine import even_chunks
-from monster_hep.inference.method import Method, call
+from monster_hep.inference.method import call
 from monster_hep.model.signature import Signature
 from monster_hep.options import checked_call
 from monster_hep.physics import wmass
@@ -59,13 +59,6 @@ class WMassSolver:
         present = every.status == 0
         rows = {name: spread(column, present) for name, column in rows.items()}
         return rows | {"status": every.status + spread(status, present)}
-
-
-def baseline_for(signature: Signature) -> Method | None:
-    """The classical method that answers the same question as a network, if there is one."""
-    solver = WMassSolver()
-    asked = (signature.leptons, signature.vectors)
-    return solver if asked == (solver.signature.leptons, solver.signature.vectors) else None
 
 
 @checked_call

@@ -30,7 +30,7 @@ def _outputs(runtime: Runtime, info: ModelInfo, cleaned: Cleaned) -> dict[str, A
         name: xp.zeros((rows, len(good)), dtype=xp.float32, device=good.device)
         for name, rows in runtime.rows.items()
     }
-    folds = info.fold_of(cleaned.batch.numbers, cleaned.batch.row("lepton_eta"))
+    folds = info.fold_of(cleaned.batch.numbers, cleaned.batch.direction()[0])
     for fold in range(info.folds):
         wanted = good if folds is None else good & (folds == fold)
         for events, width in cleaned.groups(wanted, runtime.batch_size):

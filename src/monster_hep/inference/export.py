@@ -34,10 +34,10 @@ def export(
     top_mass: float | None = None,
     fold: int | None = None,
 ) -> dict[str, object]:
-    """Write a graph that takes four-vectors and returns the neutrino.
+    """Write a graph that takes four-vectors and returns the model's answer.
 
     Args:
-        model: "default", "paper" or the path of a model file.
+        model: A shipped model's name, or the path of a model file.
         output: The ONNX file to write.
         estimator: One that is part of the network; by default the model's own.
         top_mass: The top mass that the graph is to assume, in GeV.

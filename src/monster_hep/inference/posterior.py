@@ -15,14 +15,23 @@ from monster_hep.errors import InputError
 from monster_hep.events.buffers import Layout
 from monster_hep.events.cleaning import Cleaned
 from monster_hep.events.flat import EventSource
-from monster_hep.events.objects import vectors_of
-from monster_hep.events.results import lists, optional, result_records, vector_type
+from monster_hep.events.objects import given_vectors
+from monster_hep.events.results import (
+    indices,
+    lists,
+    optional,
+    records,
+    result_records,
+    vector_type,
+)
 from monster_hep.inference.engine import Request
 from monster_hep.inference.runtimes import Runtime
 from monster_hep.model.info import ModelInfo
-from monster_hep.model.signature import DIRECTION
+from monster_hep.model.signature import DIRECTION, JOINT, VECTOR, Signature
+from monster_hep.nn.base import LEADING, with_masses
 from monster_hep.nn.coordinates import cartesian
 from monster_hep.nn.density import Densities, Density
+from monster_hep.nn.threads import torch_threads
 from monster_hep.options import checked_call
 from monster_hep.physics.kinematics import gev_per_unit
 
@@ -33,26 +42,46 @@ _DRAWS = 2048
 _GRID_AT_ONCE = 64
 
 
-def posterior_request(runtime: Runtime) -> Request:
-    """Asks the engine for the first lepton's direction, then the network's posterior rows."""
+def _assignment_rows(signature: Signature) -> list[str]:
+    """The last of a network's posterior rows, if it chooses its roles together."""
+    names = (*signature.named("jet"), JOINT) if JOINT in signature.outputs else ()
+    return [name for name in names for _ in range(LEADING)]
+
+
+def posterior_request(runtime: Runtime, signature: Signature) -> Request:
+    """Asks the engine for the lepton's pt and direction, then the network's posterior rows."""
 
     def finish(values: Array, cleaned: Cleaned) -> Array:
-        lepton = [cleaned.batch.row(f"lepton_{name}")[None] for name in DIRECTION]
-        rows: Array = namespace(values).concat((*lepton, values))
+        xp, batch = namespace(values), cleaned.batch
+        rows: Array = xp.concat((xp.stack((batch.row("lepton_pt"), *batch.direction())), values))
+        names = _assignment_rows(signature)
+        cleaned.restore_indices(rows[len(rows) - len(names) :], names)
         return rows
 
     return Request("posterior", len(DIRECTION) + runtime.rows["posterior"], finish)
 
 
 def _quantity(name: str, vector: Tensor, lepton: Tensor) -> Tensor:
-    (pt, eta, phi), (lepton_pt, lepton_eta, lepton_phi) = vector, lepton
+    (pt, eta, phi, *_), (lepton_pt, lepton_eta, lepton_phi) = vector, lepton
     if name == "w_mass":
         return torch.sqrt(
             2 * lepton_pt * pt * ((eta - lepton_eta).cosh() - (phi - lepton_phi).cos())
         )
-    if name in DIRECTION:
-        return vector[DIRECTION.index(name)]
+    if name == "rapidity":
+        return torch.asinh(pt * eta.sinh() / pt.hypot(vector[3]))
+    if name in VECTOR:
+        return vector[VECTOR.index(name)]
     return cartesian(vector)[QUANTITIES.index(name)]
+
+
+def _quantities(signature: Signature) -> dict[str, tuple[str, str]]:
+    """What has a marginal, each with the prefix of its vector and its own name."""
+    found = {name: ("", name) for name in signature.named("mass")}
+    for vector, prefix in signature.vectors.items():
+        is_massive = signature.outputs[vector] == "massive_vector"
+        names = (*QUANTITIES[:-1], *("rapidity", "mass") * is_massive) if prefix else QUANTITIES
+        found |= {prefix + name: (prefix, name) for name in names}
+    return found
 
 
 def _smoothed(draws: Tensor, grid: Tensor) -> Tensor:
@@ -126,7 +155,11 @@ class Posterior:
     def _vectors(self, rows: Tensor, *further: str) -> ak.Array:
         """Return lists of records from vector rows and ``further`` ones, (rows, size, events)."""
         signature = self._signature
-        names = (*signature.vector_rows, *further)
+        names = (*signature.vector_rows, *signature.named("mass"), *further)
+        size = len(signature.vector_rows)
+        if signature.named("mass"):
+            with torch_threads(1):
+                rows = torch.cat((with_masses(signature, rows[:size]), rows[size:]))
         columns = {k: self._rows(row.float()).ravel() for k, row in zip(names, rows, strict=True)}
         for name in columns.keys() & signature.momenta if self._scale != 1 else ():
             columns[name] /= self._scale
@@ -144,17 +177,32 @@ class Posterior:
             )
 
     def _gev_per_unit(self, quantity: str) -> float:
-        names = QUANTITIES if len(self._signature.vectors) == 1 else QUANTITIES[:-1]
-        known = [prefix + name for prefix in self._signature.vectors.values() for name in names]
-        if quantity not in known:
+        if quantity not in (known := _quantities(self._signature)):
             raise InputError(f"quantity must be one of {', '.join(known)}, not {quantity!r}")
-        return 1.0 if quantity.endswith("eta") else self._scale
+        return 1.0 if quantity.endswith(("eta", "rapidity")) else self._scale
 
     def _drawn(self, quantity: str, density: Density, lepton: Tensor) -> Tensor:
         """Return draws of one quantity, (draws, N)."""
-        name = next(name for name in QUANTITIES if quantity.endswith(name))
-        first = list(self._signature.vector_rows).index(quantity.removesuffix(name) + "pt")
-        return _quantity(name, density.sample(_DRAWS, 0).narrow(0, first, len(DIRECTION)), lepton)
+        signature, rows = self._signature, density.sample(_DRAWS, 0)
+        if quantity in signature.outputs:
+            return with_masses(signature, rows)[signature.answer_rows.index(quantity)]
+        prefix, name = _quantities(signature)[quantity]
+        return _quantity(name, rows[signature.answer_rows.index(f"{prefix}pt") :][:4], lepton)
+
+    @property
+    def assignments(self) -> ak.Array:
+        """Of a ttbar model: up to five assignments, the likeliest first, each with its ``prob``.
+
+        A role without a jet is None. All assignments, these and the rest, sum to one.
+        """
+        if not (names := _assignment_rows(self._signature)):
+            raise InputError("only the models of the whole ttbar event have assignments")
+        rows = self._rows(self._densities.rows[-len(names) :]).reshape(len(self), -1, LEADING)
+        possible = rows[:, -1] > 0
+        columns = {name: rows[:, i][possible] for i, name in enumerate(names[::LEADING])}
+        fields: dict[str, Any] = {JOINT: columns.pop(JOINT)}
+        fields = {name: indices(x.astype(np.int32)) for name, x in columns.items()} | fields
+        return self._array(lists(records(fields), np.append(0, possible.sum(1).cumsum())))
 
     @property
     def components(self) -> ak.Array:
@@ -178,13 +226,17 @@ class Posterior:
         return self._array(ak.zip(fields, depth_limit=2).layout)
 
     def log_prob(self, neutrino: Any) -> ak.Array:
-        """Return the log density at one neutrino per event, in (px, py, eta) and per GeV^2."""
-        signature = self._signature
-        vectors = vectors_of(neutrino, signature, "neutrino")
+        """Return the log density at one neutrino per event, in (px, py, eta) and per GeV^2.
+
+        A ttbar model takes records like its results. With the tops, the density is also in their
+        (px, py, eta) and their mean mass. Without them, it is that of the neutrinos alone.
+        """
+        signature, vectors = self._signature, given_vectors(neutrino, self._signature, "neutrino")
         points = np.stack(
             [
                 getattr(vectors[vector], part) * (self._scale if row in signature.momenta else 1)
                 for row, (vector, part) in signature.vector_rows.items()
+                if vector in vectors
             ]
         )
         if (count := points.shape[1]) != len(self):
@@ -196,7 +248,7 @@ class Posterior:
     def sample(
         self, n: Annotated[int, Field(ge=1, le=1_000_000)], seed: NonNegativeInt = 0
     ) -> ak.Array:
-        """Return ``n`` four-vectors per event, which depend only on it and on ``seed``."""
+        """Return ``n`` draws of each event's vectors, which depend only on it and on ``seed``."""
         self._check_size(n, "draws")
         return self._vectors(self._densities.map(lambda each: each.sample(n, seed).float(), n))
 
@@ -205,7 +257,8 @@ class Posterior:
 
         The quantity is "px", "py", "pz", "pt", "eta" or "w_mass". The result is exact where it
         runs along one of the mixture's coordinates: px, py and eta for the paper's network, and
-        the W mass for the default one. Otherwise it is a kernel estimate from 2,048 draws.
+        the W mass for the default one. Otherwise it is a kernel estimate from 2,048 draws. A ttbar
+        model has "m_tt", and for each vector names such as "neutrino_pz" and "top_rapidity".
         """
         scale, exact = self._gev_per_unit(quantity), quantity in self._densities.coordinates.AXES
         self._check_size(np.size(values), "values")

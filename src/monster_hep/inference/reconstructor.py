@@ -34,7 +34,7 @@ class NeutrinoReconstructor:
     It holds its model in memory, so it can be pickled and sent to workers that lack the file.
 
     Args:
-        model: "default", "paper" or the path of a model file.
+        model: "default", "paper", "lepton_jets", "dilepton" or the path of a model file.
         estimator: How one point is chosen: "component", "lbfgs", "empirical", "sample", or one of
             the model's own, such as "on_shell". Left out, the model's first.
         device: "cpu", "cuda" or "cuda:N"; "torch" runs the GPU's code on the CPU.
@@ -92,7 +92,7 @@ class NeutrinoReconstructor:
 
     def __repr__(self) -> str:
         return (
-            f"<NeutrinoReconstructor {self.info.architecture} {self.estimator} "
+            f"<{type(self).__name__} {self.info.architecture} {self.estimator} "
             f"on {self.device}, fingerprint {self.fingerprint}>"
         )
 
@@ -195,7 +195,7 @@ class NeutrinoReconstructor:
         if posterior:
             from monster_hep.inference.posterior import Posterior, posterior_request
 
-            requests.append(posterior_request(runtime))
+            requests.append(posterior_request(runtime, self.signature))
         values, status = engine.infer(runtime, self.info, source, requests, self.threads)
         results = []
         for _ in recos:
@@ -211,15 +211,12 @@ class NeutrinoReconstructor:
         if self.estimator in POSTERIOR_ESTIMATORS:
             from monster_hep.nn.density import Densities
 
-            direction = batch.row("lepton_eta"), batch.row("lepton_phi")
-            densities = Densities(self.info, values, direction, batch.numbers)
+            densities = Densities(self.info, values, batch.direction(), batch.numbers)
             values = xp.asarray(
                 densities.estimate(self.estimator, self.seed, self.draws, self.max_iterations)
             )
         values = values[: len(names)] + 0  # a copy, since estimators may share an output
-        for role in self.signature.roles:
-            row = names.index(f"{role}_index")
-            values[row] = cleaned.index_as_passed(xp.astype(values[row], xp.int64))
+        cleaned.restore_indices(values, names)
         if cleaned.unseen_variance is not None:
             for row in map(names.index, self.signature.named("radius")):
                 values[row] = (

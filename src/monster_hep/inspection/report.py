@@ -27,6 +27,8 @@ from monster_hep.io.plan import (
 )
 from monster_hep.io.reader import open_with_layout, read_columns
 from monster_hep.io.sources import Source
+from monster_hep.model.file import load
+from monster_hep.model.signature import Signature
 
 _EXAMINED = 10_000
 _OPEN_TAGGER = "TAGGER:THRESHOLD"
@@ -91,12 +93,15 @@ class Inspection:
         return "\n".join(lines)
 
 
-def inspect(file: str | os.PathLike[str], *, read: ReadOptions | None = None) -> Inspection:
+def inspect(
+    file: str | os.PathLike[str], *, read: ReadOptions | None = None, model: str | None = None
+) -> Inspection:
     """Find a file's layout, its MET and tagger choices, the selection's yield and its truth.
 
     Args:
         file: A ROOT, Parquet or HDF5 file. Of a glob or fileset, the first file.
         read: The choices already made.
+        model: The model to select for: "dilepton" takes two leptons.
 
     Raises:
         InputError: The file cannot be opened. One that opens but cannot be used is reported.
@@ -107,12 +112,13 @@ def inspect(file: str | os.PathLike[str], *, read: ReadOptions | None = None) ->
         >>> found.layout, found.selected, found.taggers
         ('nanoaod', 2000, ['btag'])
     """
-    read = read or ReadOptions()
+    read, signature = read or ReadOptions(), load(model).info.signature if model else None
     first = resolve_inputs(file)[0]
     with open_with_layout(first, read) as (source, layout):
         found = Inspection(str(first), source.tree, source.entries)
         try:
-            read = _examine(found, first, source, layout or find_layout(source.branches), read)
+            layout = layout or find_layout(source.branches, signature)
+            read = _examine(found, first, source, layout, read, signature)
         except InputError as error:
             found.problem = str(error)
             if found.layout is not None or is_physlite(source.branches):
@@ -120,6 +126,7 @@ def inspect(file: str | os.PathLike[str], *, read: ReadOptions | None = None) ->
             found.toml = draft_layout(source.tree, source.branches)
             read = replace(read, layout="layout.toml")
     words = ["monster-hep", "apply", os.fspath(file), "-o", "neutrinos.root"]
+    words += ["--model", model] if model else []
     for name, value in vars(read).items():
         if value and name not in ("truth", "weight", "extras"):
             parts = value if isinstance(value, tuple) else [value]
@@ -129,14 +136,21 @@ def inspect(file: str | os.PathLike[str], *, read: ReadOptions | None = None) ->
 
 
 def _examine(
-    found: Inspection, file: InputFile, source: Source, layout: Layout, read: ReadOptions
+    found: Inspection,
+    file: InputFile,
+    source: Source,
+    layout: Layout,
+    read: ReadOptions,
+    signature: Signature | None,
 ) -> ReadOptions:
     """Fill in the findings, and return the options with a placeholder for each open choice."""
     jets, available = layout.tables["jets"], source.branches
     found.layout = layout.name
     found.mets = choices(layout, "met", available)
     found.taggers = taggers(jets, available)
-    trial = replace(read, truth=read.truth or ("auto" if _has_truth(layout, source) else None))
+    trial = replace(
+        read, truth=read.truth or ("auto" if _has_truth(layout, source, signature) else None)
+    )
     # The lepton yield depends on neither of these choices, so any candidate serves to count it.
     if read.met is None and found.mets and default_met(layout, available) is None:
         trial, read = replace(trial, met=found.mets[0]), replace(read, met="MET_NAME")
@@ -145,7 +159,7 @@ def _examine(
         if len(found.taggers) > 1 or not _is_flag(source, jets.prefix + found.taggers[0]):
             read = replace(read, btag=_OPEN_TAGGER)
 
-    plan = make_plan(layout, trial, available, None)
+    plan = make_plan(layout, trial, available, signature)
     found.cuts = _describe_cuts(plan)
     found.examined = min(source.entries, _EXAMINED)
     found.with_truth = None if trial.truth is None else 0
@@ -161,9 +175,9 @@ def _examine(
     return read
 
 
-def _has_truth(layout: Layout, source: Source) -> bool:
+def _has_truth(layout: Layout, source: Source, signature: Signature | None) -> bool:
     try:
-        truth_tables(layout, "auto", source.branches)
+        truth_tables(layout, "auto", source.branches, signature)
     except InputError:
         return False
     return True

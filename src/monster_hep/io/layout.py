@@ -8,14 +8,20 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, NonNegativeFloat, PlainValidator, StringConstraints
+from pydantic import (
+    BeforeValidator,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PlainValidator,
+    StringConstraints,
+)
 
 from monster_hep.errors import InputError
 from monster_hep.io.cuts import Cut
 from monster_hep.options import checked
 from monster_hep.physics.kinematics import gev_per_unit
 
-BUILT_IN = ("nanoaod", "delphes", "nuflows")
+BUILT_IN = ("nanoaod", "delphes", "nuflows", "nu2flows")
 LEPTON_TABLES = ("electron", "muon", "lepton")
 
 _Listed = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
@@ -41,6 +47,7 @@ class Table:
     taggers: Texts = ()
     names: Texts = ()
     vector: Text | None = None
+    item: NonNegativeInt | None = None
     rather: Text | None = None
     rather_with: Texts = ()
     rather_without: Texts = ()
@@ -139,7 +146,7 @@ _TABLES: Mapping[str, tuple[tuple[str, ...], str]] = {
     "lepton": (_LEPTON, "vector cuts min_pt max_eta is_muon"),
     "jets": ((_MOMENTUM, "mass|energy"), "vector cuts btag leptonic_b prefix taggers"),
     "met": (("pt phi|px py",), "vector names rather rather_with rather_without"),
-    "truth": ((_MOMENTUM, "decay|", "top_mass|"), "vector names"),
+    "truth": ((_MOMENTUM, "decay|", "top_mass|"), "vector names item"),
     "particles": (("pt eta phi pdg_id status mother", "flags|", "mass|", "number|"), ""),
-    "targets": ((f"{_MOMENTUM}|", "mass|energy|"), "vector jet"),
+    "targets": ((f"{_MOMENTUM}|", "mass|energy|"), "vector jet item"),
 }

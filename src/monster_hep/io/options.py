@@ -32,8 +32,8 @@ class ReadOptions:
     """The choices that a file cannot make for itself.
 
     Attributes:
-        layout: ``"nanoaod"``, ``"delphes"``, ``"nuflows"`` or the path of a TOML layout.
-            Left out, the built-in layout that fits the file.
+        layout: ``"nanoaod"``, ``"delphes"``, ``"nuflows"``, ``"nu2flows"`` or the path of a
+            TOML layout. Left out, the built-in layout that fits the file.
         tree: The ROOT tree or HDF5 group, if not the layout's.
         btag: ``"BRANCH"`` for a 0/1 tag, ``"BRANCH:THRESHOLD"`` for a score above a threshold,
             or a cut such as ``"BTag & 2"``. The jets' prefix (``Jet_``) may be left out.

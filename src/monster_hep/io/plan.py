@@ -9,7 +9,7 @@ from monster_hep.errors import InputError
 from monster_hep.io.cuts import Cut
 from monster_hep.io.layout import BUILT_IN, LEPTON_TABLES, Layout, Table, load_layout
 from monster_hep.io.options import ReadOptions
-from monster_hep.model.signature import CONDITIONS, Signature
+from monster_hep.model.signature import CONDITIONS, DILEPTON, LEPTON_JETS, Signature
 
 _FLAT_NAMES = {
     "met": Table(branches={"pt": "{name}_pt", "phi": "{name}_phi"}),
@@ -38,10 +38,15 @@ class Plan:
     conditions: Mapping[str, Any]
     weights: tuple[str, ...]
     extras: Mapping[str, str]
-    leptons: int
+    signature: Signature | None
     min_jets: int
     min_btags: int
     labels: bool = True
+
+    @property
+    def leptons(self) -> int:
+        """How many an event must have."""
+        return self.signature.leptons if self.signature else 1
 
     @property
     def branches(self) -> list[str]:
@@ -54,7 +59,7 @@ class Plan:
 
     def without_labels(self) -> "Plan":
         """The same, for a reader that needs no truth but the vectors."""
-        return replace(self, tables=without_labels(self.tables), labels=False)
+        return replace(self, tables=without_labels(self.tables, self.signature), labels=False)
 
     def choices(self) -> dict[str, str]:
         """Whatever the files of one sample must agree on."""
@@ -81,11 +86,13 @@ class Plan:
         return "; ".join(parts)
 
 
-def find_layout(available: Collection[str]) -> Layout:
-    """The built-in layout whose jets are among the branches."""
-    for layout in map(load_layout, BUILT_IN):
-        if layout.tables["jets"].branches["pt"] in available:
-            return layout
+def find_layout(available: Collection[str], signature: Signature | None = None) -> Layout:
+    """The built-in layout whose jets are among the branches; of two, the last for two leptons."""
+    fitting = [
+        x for x in map(load_layout, BUILT_IN) if x.tables["jets"].branches["pt"] in available
+    ]
+    if fitting:
+        return fitting[-1 if signature and signature.leptons == 2 else 0]
     if is_physlite(available):
         raise InputError(
             "ATLAS PHYSLITE stores only the soft terms of MET: build the final MET, then call "
@@ -123,8 +130,7 @@ def make_plan(
     tables["met"] = _met(layout, options.met, available)
     _check_covariance(layout, options, available)
     if options.truth is not None:
-        tables |= truth_tables(layout, options.truth, available)
-        tables |= _target_tables(layout, signature, available) if signature else {}
+        tables |= truth_tables(layout, options.truth, available, signature)
     plan = Plan(
         tables=tables,
         units=layout.units,
@@ -132,7 +138,7 @@ def make_plan(
         conditions={k: x for k in CONDITIONS if (x := getattr(options, k)) is not None},
         weights=options.weight,
         extras={name: _jet_branch(jets, name, available) for name in options.extras},
-        leptons=signature.leptons if signature else 1,
+        signature=signature,
         min_jets=options.min_jets,
         min_btags=options.min_btags,
     )
@@ -147,9 +153,27 @@ def make_plan(
     return plan
 
 
-def truth_tables(layout: Layout, name: str, available: Collection[str]) -> dict[str, Table]:
-    """Where the truth is: ``truth`` with the jets' ``label`` if there is one, or ``particles``."""
+def truth_tables(
+    layout: Layout, name: str, available: Collection[str], signature: Signature | None = None
+) -> dict[str, Table]:
+    """Where the truth is: in ``particles``, or in ``truth``, the jets' ``label`` and targets."""
     layout = _with_members(layout, available)
+    tables = _neutrino_tables(layout, name, available)
+    if signature is None or ("particles" in tables and has_tops(signature)):
+        return tables
+    targets = _target_tables(layout, signature, available)
+    if any(table.jet for table in targets.values()):
+        tables.setdefault("label", Table(branches=layout.tables["jets"].branches))
+    return tables | targets
+
+
+def has_tops(signature: Signature | None) -> bool:
+    """Whether it is of a final state whose tops a generator record can give."""
+    known = (LEPTON_JETS.final_state, DILEPTON.final_state)
+    return signature is not None and signature.final_state in known
+
+
+def _neutrino_tables(layout: Layout, name: str, available: Collection[str]) -> dict[str, Table]:
     if name == "auto":
         found = [_named(layout, "truth", each) for each in choices(layout, "truth", available)]
         found += [table for key, table in layout.tables.items() if key == "truth"]
@@ -179,13 +203,20 @@ def truth_tables(layout: Layout, name: str, available: Collection[str]) -> dict[
     )
 
 
-def without_labels(tables: Mapping[str, Table]) -> dict[str, Table]:
+def without_labels(
+    tables: Mapping[str, Table], signature: Signature | None = None
+) -> dict[str, Table]:
     """The tables, less what only training and evaluation read of the truth."""
-    kept = {key: table for key, table in tables.items() if key != "label"}
+    kept = {key: table for key, table in tables.items() if key != "label" and not table.jet}
     for key in kept.keys() & {"truth", "particles"}:
-        labels = ("decay", "top_mass", "mass")
+        labels = ("decay", "top_mass", *["mass"] * (not has_tops(signature)))
         kept[key] = _without(kept[key], [kept[key].branches.get(role, "") for role in labels])
     return kept
+
+
+def no_truth_for(vector: str) -> InputError:
+    """The error for a vector that is needed and that the input lacks."""
+    return InputError(f"no truth for {vector}: give its branches as [targets.{vector}] of a layout")
 
 
 def _target_tables(
@@ -195,11 +226,12 @@ def _target_tables(
     tables = {}
     for name in (*signature.vectors, *signature.roles):
         if name in layout.targets and _present(layout.targets[name], available):
-            tables[f"target {name}"] = layout.targets[name]
-        elif name in signature.vectors and name != "neutrino":
-            raise InputError(
-                f"no truth for {name}: give its branches as [targets.{name}] of a layout"
-            )
+            tables[f"target {name}"] = table = layout.targets[name]
+            is_massive = signature.outputs.get(name) == "massive_vector"
+            if is_massive and not table.branches.keys() & {"mass", "energy"}:
+                raise InputError(f"[targets.{name}] needs a mass or an energy")
+        elif name in signature.named("vector") and name != "neutrino":
+            raise no_truth_for(name)
     return tables
 
 

@@ -65,7 +65,7 @@ def open_planned(
         if not source.branches:
             yield source, None
             return
-        layout = layout or find_layout(source.branches)
+        layout = layout or find_layout(source.branches, signature)
         yield source, make_plan(layout, options, source.branches, signature)
 
 

@@ -2,20 +2,26 @@
 
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from monster_hep.options import checked_call
+
+FinalState = Literal["lepton_jets", "dilepton"]
 
 
-def sample_path() -> Path:
+@checked_call
+def sample_path(final_state: FinalState = "lepton_jets") -> Path:
     """Return the path of 2,000 simulated ttbar events, which no shipped model was trained on.
 
     Examples:
         >>> sample_path().name
         'sample.root'
     """
-    return Path(__file__).parents[1] / "data" / "sample.root"
+    name = "sample.root" if final_state == "lepton_jets" else f"{final_state}.root"
+    return Path(__file__).parents[1] / "data" / name
 
 
-def sample_events() -> Any:
+def sample_events(final_state: FinalState = "lepton_jets") -> Any:
     """Return those events as coffea's NanoEvents.
 
     Examples:
@@ -25,4 +31,4 @@ def sample_events() -> Any:
     from coffea.nanoevents import NanoEventsFactory
 
     with warnings.catch_warnings(action="ignore"):  # the sample has no cross-references
-        return NanoEventsFactory.from_root({str(sample_path()): "Events"}).events()
+        return NanoEventsFactory.from_root({str(sample_path(final_state)): "Events"}).events()

@@ -10,6 +10,7 @@ from monster_hep.options import checked
 
 Components = Annotated[int, Field(ge=1, le=32)]
 Width = Annotated[int, Field(ge=1, le=512)]
+SharedWidth = Annotated[int, Field(ge=4, le=512, multiple_of=4)]
 Layers = Annotated[int, Field(ge=1, le=8)]
 Heads = Annotated[int, Field(ge=1, le=16)]
 
@@ -71,3 +72,22 @@ class GeneralArchitecture(DefaultArchitecture):
 
     components: Components = 8
     jet_width: Width = 40
+
+
+@checked
+class TopArchitecture(Architecture):
+    """The networks of the whole ttbar event."""
+
+    components: Components = 6
+    width: Width = 80
+    layers: Layers = 3
+    jet_width: SharedWidth = 40
+
+
+@checked
+class DileptonArchitecture(TopArchitecture):
+    """The same with two neutrinos, whose posterior has more peaks."""
+
+    components: Components = 12
+    width: Width = 64
+    jet_width: SharedWidth = 32

@@ -18,7 +18,7 @@ from monster_hep.model.migration import from_format_1
 
 FORMAT_VERSION = 2
 MAX_FILE_BYTES = 128 * 2**20
-SHIPPED = ("default", "paper")
+SHIPPED = ("default", "paper", "lepton_jets", "dilepton")
 
 
 @dataclass(frozen=True)
@@ -113,5 +113,6 @@ def load(model: str | os.PathLike[str] | Model) -> Model:
         return _unpack(content, str(model))
     # Raised out here so that no OSError is chained to it, for skipbadfiles to find.
     raise ModelFileError(
-        f"cannot read the model {model} ({reason}): give 'default', 'paper' or a model file's path"
+        f"cannot read the model {model} ({reason}): give a model file's path, or one of "
+        + ", ".join(SHIPPED)
     )

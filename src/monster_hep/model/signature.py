@@ -1,8 +1,9 @@
 """What a method takes and gives, by name. Everything generic is driven by it."""
 
+from collections.abc import Collection
 from dataclasses import field, replace
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -22,8 +23,13 @@ A covariance sets ``met_resolution`` to sqrt((xx + yy) / 2), and its own rows to
 2 xy, each over xx + yy.
 """
 
-Kind = Literal["vector", "massive_vector", "radius", "momentum", "jet", "probability", "flag"]
-"""A radius holds the first vector with 68% probability. A jet is named ``ROLE_index``."""
+Kind = Literal[
+    "vector", "massive_vector", "radius", "mass", "momentum", "jet", "probability", "flag", "score"
+]
+"""A radius holds the first vector with 68% probability, and a mass is that of the massive vectors'
+sum. A jet is named ``ROLE_index``. A score has no unit."""
+JOINT = "prob"
+"""The probability that every role is filled and right."""
 Condition = Annotated[str, Field(pattern=f"^({'|'.join(CONDITIONS)})$")]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
 Extras = Annotated[tuple[str, ...], Field(max_length=64)]
@@ -98,6 +104,14 @@ class Signature:
         optional = ("is_muon", "met_resolution", *self.condition_rows)
         return frozenset(x for x in (*self.event_rows, *self.jet_rows) if not x.endswith(optional))
 
+    def direction(self, event: Any) -> tuple[Any, Any]:
+        """Of ``event_rows``, the leptons' summed eta and phi, which tell events apart."""
+        rows = [
+            [self.event_rows.index(p + k) for p in self.lepton_prefixes] for k in ("eta", "phi")
+        ]
+        eta, phi = (sum((event[row] for row in rest), event[first]) for first, *rest in rows)
+        return eta, phi
+
     def named(self, *kinds: Kind) -> tuple[str, ...]:
         """The outputs of some kinds."""
         return tuple(name for name, kind in self.outputs.items() if kind in kinds)
@@ -117,7 +131,17 @@ class Signature:
     def flags(self) -> tuple[str, ...]:
         """The statements about an event whose probability it gives, as ``FLAG_prob``."""
         names = (name.removesuffix("_prob") for name in self.named("probability"))
-        return tuple(name for name in names if name not in self.roles)
+        return tuple(name for name in names if name not in (*self.roles, JOINT))
+
+    @cached_property
+    def alike(self) -> tuple[int, ...]:
+        """The places of the two roles that nothing tells apart, if there are such: q1 and q2."""
+        return tuple(place for place, role in enumerate(self.roles) if role in ("q1", "q2"))
+
+    @property
+    def final_state(self) -> tuple[int, tuple[str, ...]]:
+        """What two methods share if they answer the same question."""
+        return self.leptons, tuple(self.vectors)
 
     @cached_property
     def vector_rows(self) -> dict[str, tuple[str, str]]:
@@ -131,26 +155,62 @@ class Signature:
     @cached_property
     def shared_rows(self) -> tuple[str, ...]:
         """The outputs that are the same whichever estimator chooses the vectors."""
-        return self.named("momentum", "jet", "probability", "flag")
+        return self.named("momentum", "jet", "probability", "flag", "score")
 
     @cached_property
     def answer_rows(self) -> tuple[str, ...]:
         """The rows of an estimator's answer."""
-        return (*self.vector_rows, *self.named("radius"), *self.shared_rows)
+        return (*self.vector_rows, *self.named("mass"), *self.named("radius"), *self.shared_rows)
 
     @cached_property
     def fields(self) -> tuple[str, ...]:
         """The columns of a result: the answer's rows, with a mass for every vector."""
         vectors = (prefix + part for prefix in self.vectors.values() for part in VECTOR)
-        return (*vectors, *self.named("radius"), *self.shared_rows)
+        return (*vectors, *self.answer_rows[len(self.vector_rows) :])
 
     @cached_property
     def momenta(self) -> tuple[str, ...]:
         """The answer's rows that carry the unit of momentum."""
         sizes = (row for row, (_, part) in self.vector_rows.items() if part in ("pt", "mass"))
-        return (*sizes, *self.named("radius", "momentum"))
+        return (*sizes, *self.named("radius", "mass", "momentum"))
+
+    def lacking(self, truth: Collection[str]) -> list[str]:
+        """The vectors that some rows of truth do not hold."""
+        return [name for name in self.vectors if f"{name}_pt" not in truth]
+
+    def only_neutrinos(self) -> "Signature":
+        """The same with no outputs but the massless vectors."""
+        return replace(self, outputs=dict.fromkeys(self.named("vector"), "vector"))
 
     def without_roles(self, *roles: str) -> "Signature":
         """The same, less some jets and their probabilities."""
         gone = {f"{role}_{part}" for role in roles for part in ("index", "prob")}
+        if roles and JOINT in self.outputs:  # they are chosen together, or not at all
+            gone |= {JOINT, *self.named("jet")}
         return replace(self, outputs={k: v for k, v in self.outputs.items() if k not in gone})
+
+
+LEPTON_JETS = Signature(
+    collection="TTbar",
+    outputs={
+        "neutrino": "vector",
+        **dict.fromkeys(("leptonic_top", "hadronic_top"), "massive_vector"),
+        "m_tt": "mass",
+        "m_tt_error": "momentum",
+        **dict.fromkeys(("b_lep_index", "b_had_index", "q1_index", "q2_index"), "jet"),
+        JOINT: "probability",
+    },
+)
+DILEPTON = Signature(
+    collection="TTbar",
+    outputs={
+        **dict.fromkeys(("neutrino", "antineutrino"), "vector"),
+        **dict.fromkeys(("top", "antitop"), "massive_vector"),
+        "m_tt": "mass",
+        "m_tt_error": "momentum",
+        **dict.fromkeys(("b_index", "bbar_index"), "jet"),
+        JOINT: "probability",
+    },
+    leptons=2,
+    charge=True,
+)

@@ -7,17 +7,21 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 import torch
 from torch import Tensor, nn
 
+from monster_hep.events.flat import masses_of
 from monster_hep.events.padding import NO_JET, PaddedEvents
 from monster_hep.model.architectures import Architecture
 from monster_hep.model.info import JetCuts
 from monster_hep.model.recipe import Recipe
 from monster_hep.model.signature import Signature, extra
+from monster_hep.nn.assignments import Assignments
 from monster_hep.nn.coordinates import Coordinates
 from monster_hep.nn.layers import InputLayer
 from monster_hep.nn.mixture import Mixture
 
 Examples: TypeAlias = PaddedEvents[Tensor]
 
+LEADING = 5
+"""How many of the likeliest assignments a posterior holds."""
 NETWORKS: dict[str, type["Network"]] = {}
 """Every network that has been defined with a name."""
 
@@ -31,6 +35,7 @@ class Prediction(NamedTuple):
         jets: By role, each slot's probability to hold that jet, (J, N). The rest is "none".
         scalars: Any further outputs, each (1, N).
         state: Whatever the network's own ``estimate`` and ``loss`` need.
+        assignments: In place of ``jets``, for roles that are chosen together.
     """
 
     coordinates: Coordinates
@@ -38,6 +43,7 @@ class Prediction(NamedTuple):
     jets: Mapping[str, Tensor] = {}
     scalars: Mapping[str, Tensor] = {}
     state: Any = None
+    assignments: Assignments | None = None
 
     @property
     def mixture(self) -> Mixture:
@@ -45,8 +51,17 @@ class Prediction(NamedTuple):
         return Mixture.from_raw(self.raw, self.coordinates.DIMENSIONS)
 
 
+def with_masses(signature: Signature, vectors: Tensor) -> Tensor:
+    """Return the vectors' rows, then the masses that follow from them."""
+    masses = masses_of(signature, dict(zip(signature.vector_rows, vectors, strict=True)))
+    return torch.cat((vectors, torch.stack(list(masses.values())))) if masses else vectors
+
+
 class Trainable(nn.Module, ABC):
     """Anything that ``training.Trainer`` can fit."""
+
+    SETTLING: ClassVar[float] = 0.0
+    """The last share of the epochs, whose jets are not varied, so that probabilities fit them."""
 
     @abstractmethod
     def standardise(self, examples: Examples) -> None:
@@ -96,8 +111,28 @@ class Network(Trainable):
         """Take ``signature.event_rows`` as (rows, N) and ``jet_rows`` as (rows, J, N)."""
 
     def estimate(self, estimator: str, prediction: Prediction) -> Tensor:
-        """Return the vectors' rows by one of ``ESTIMATORS``, then the radius if there is one."""
-        return prediction.coordinates.decode(prediction.mixture.heaviest_mean())
+        """Return the vectors' rows by one of ``ESTIMATORS``, then any mass and radius."""
+        heaviest = prediction.coordinates.decode(prediction.mixture.heaviest_mean())
+        return with_masses(self.signature, heaviest)
+
+    def jet_outputs(self, prediction: Prediction) -> dict[str, Tensor]:
+        """Return each role's slot and probability, (1, N)."""
+        outputs = {}
+        for role in self.signature.roles:
+            outputs[f"{role}_prob"], slot = prediction.jets[role].max(0, keepdim=True)
+            outputs[f"{role}_index"] = slot.to(prediction.raw.dtype)
+        return outputs
+
+    def jet_posterior(self, prediction: Prediction) -> list[Tensor]:
+        """Return the rows of the ``LEADING`` assignments, if the roles are chosen together."""
+        return []
+
+    def drawn_labels(self, event: Tensor, jets: Tensor, label: Tensor, uniform: Tensor) -> Tensor:
+        """Return a draw of each role's slot, given a uniform number for each, (roles, N)."""
+        chances = self.predict(event, jets).jets
+        pairs = zip(self.signature.roles, uniform, strict=True)
+        slots = torch.stack([(chances[role].cumsum(0) < number).sum(0) for role, number in pairs])
+        return torch.where(slots < jets.shape[1], slots, NO_JET)
 
     def standardise(self, examples: Examples) -> None:
         """Fix the scales of the layers ``jet_extras`` and ``event_extras``, where they exist."""
@@ -144,20 +179,18 @@ class Network(Trainable):
         """Return one (rows, N) tensor for each wanted estimator, or for "posterior".
 
         An estimator's rows are ``signature.answer_rows``, with slots for jet indices. The
-        posterior's are the coordinates' context, the raw mixture and ``signature.shared_rows``.
+        posterior's are the coordinates' context, the raw mixture, ``signature.shared_rows`` and
+        those of ``jet_posterior``.
         """
         prediction = self.predict(event, jets)
-        outputs = dict(prediction.scalars)
-        for role in self.signature.roles:
-            outputs[f"{role}_prob"], slot = prediction.jets[role].max(0, keepdim=True)
-            outputs[f"{role}_index"] = slot.to(event.dtype)
+        outputs = {**prediction.scalars, **self.jet_outputs(prediction)}
         shared = [outputs[name] for name in self.signature.shared_rows]
 
         def answer(name: str) -> Tensor:
             if name != "posterior":
                 return torch.cat((self.estimate(name, prediction), *shared))
             context = [row.expand(event.shape[1])[None] for row in prediction.coordinates.context]
-            return torch.cat((*context, prediction.raw, *shared))
+            return torch.cat((*context, prediction.raw, *shared, *self.jet_posterior(prediction)))
 
         return [answer(name) for name in wanted]
 

@@ -16,6 +16,25 @@ def cartesian(polar: Tensor) -> Tensor:
     return torch.stack((phi.cos(), phi.sin(), eta.sinh())) * pt
 
 
+def to_laboratory(px: Tensor, py: Tensor, pz: Tensor, eta: Tensor | float, phi: Tensor) -> Tensor:
+    """Return (pt, eta, phi) from a massless momentum in a frame that is boosted and turned."""
+    pt = (px * px + py * py + 1e-12).sqrt()
+    phi = torch.atan2(py, px) + phi
+    phi = phi - (phi * (0.5 / torch.pi)).round() * (2 * torch.pi)
+    return torch.stack((pt, (pz / pt).asinh() + eta, phi))
+
+
+def onto_shell(px: Tensor, py: Tensor, pz: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the px and the factor on (py, pz) of a near point with the W's mass.
+
+    The shell is the paraboloid py^2 + pz^2 = 2 k px + k^2. Where it is steep, px is kept.
+    """
+    k2, across = k * k, py * py + pz * pz
+    ring = (2 * k * px + k2).relu()
+    factor2 = (k2 * across + ring * ring) / ((k2 + ring) * (across + 1e-3))
+    return (factor2 * across - k2) / (2 * k), (factor2 + 1e-12).sqrt()
+
+
 class Axis(NamedTuple):
     """A physical quantity that is a rising function of one coordinate, so has closed forms."""
 
@@ -125,10 +144,7 @@ class Shell(Coordinates):
 
     def to_laboratory(self, px: Tensor, py: Tensor, pz: Tensor) -> Tensor:
         """Return (pt, eta, phi) from a momentum in the lepton's frame, no longer mirrored."""
-        pt = (px * px + py * py + 1e-12).sqrt()
-        phi = torch.atan2(py, px) + self.phi
-        phi = phi - (phi * (0.5 / torch.pi)).round() * (2 * torch.pi)
-        return torch.stack((pt, (pz / pt).asinh() + self.eta, phi))
+        return to_laboratory(px, py, pz, self.eta, self.phi)
 
     def encode(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
         pt, deta, dphi = vectors[0], vectors[1] - self.eta, vectors[2] - self.phi

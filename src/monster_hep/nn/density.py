@@ -9,6 +9,7 @@ from torch import Tensor
 from monster_hep.arrays import Array
 from monster_hep.model.info import ModelInfo
 from monster_hep.nn import draws, lbfgs
+from monster_hep.nn.base import with_masses
 from monster_hep.nn.build import network_class
 from monster_hep.nn.coordinates import Coordinates, cartesian
 from monster_hep.nn.mixture import Mixture, pick
@@ -74,7 +75,7 @@ class Densities:
         direction: Sequence[Array | Tensor],
         numbers: Array | None,
     ) -> None:
-        """The first lepton's ``direction``, (eta, phi), keys the draws with the event's number."""
+        """The leptons' ``direction``, (eta, phi), keys the draws with the event's number."""
         self.signature, self.coordinates = info.signature, network_class(info).COORDINATES
         per_component = Mixture.parameters(self.coordinates.DIMENSIONS)
         self.end = self.coordinates.ROWS + per_component * info.shape["components"]
@@ -117,4 +118,6 @@ class Densities:
             self.map(lambda density, at: density.radius(at, seed + 1), _RADIUS_DRAWS, point)[None]
             for _ in self.signature.named("radius")
         ]
+        with torch_threads(1):
+            point = with_masses(self.signature, point)
         return torch.cat((point, *radii, self.rows[self.end :])).float()

@@ -52,3 +52,27 @@ def extra_layer(names: tuple[str, ...], outputs: int) -> InputLayer | None:
     nn.init.zeros_(layer.weight)
     nn.init.zeros_(layer.bias)
     return layer
+
+
+class Flattening(nn.Module):
+    """Weights, with a mean of one, under which the spectrum of a quantity is nearly flat."""
+
+    edges: Tensor
+    weights: Tensor
+    _BINS, _MOST, _POWER = 40, 8.0, 0.8
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("edges", torch.zeros(self._BINS - 1))
+        self.register_buffer("weights", torch.ones(self._BINS))
+
+    def fit(self, values: Tensor) -> None:
+        """Take the spectrum from a sample: bins of equal content weigh as much as they are wide."""
+        edges = values.flatten().quantile(torch.linspace(0.002, 0.998, self._BINS + 1).to(values))
+        widths = edges.diff() + 1e-6
+        widths = widths.clamp(max=self._MOST * widths.median()) ** self._POWER
+        self.edges.copy_(edges[1:-1])
+        self.weights.copy_(widths / widths.mean())
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.weights[torch.bucketize(values.contiguous(), self.edges)]

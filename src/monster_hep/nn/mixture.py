@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 _MIN_WIDTH = 0.01
+_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 def pick(candidates: Tensor, chosen: Tensor) -> Tensor:
@@ -71,20 +72,25 @@ class Mixture:
         """Solve L z = y - mean for each component: D of (..., K, N)."""
         z: list[Tensor] = []
         below = self.below.unbind()
-        for i, (mean, diagonal) in enumerate(zip(self.mean, self.diagonal, strict=True)):
-            residual = y[i].unsqueeze(-2) - mean
+        for i, (value, mean, diagonal) in enumerate(zip(y, self.mean, self.diagonal, strict=False)):
+            residual = value.unsqueeze(-2) - mean
             for entry, earlier in zip(below[_below(i)], z, strict=True):
                 residual = residual - entry * earlier
             z.append(residual / diagonal)
         return z
 
     def _log_terms(self, z: list[Tensor]) -> Tensor:
-        peak = self.log_weight - self.diagonal.log().sum(0) - 0.5 * len(z) * math.log(2 * math.pi)
+        peak = self.log_weight - self.diagonal[: len(z)].log().sum(0) - len(z) * _LOG_ROOT_TWO_PI
         return peak - 0.5 * sum((x * x for x in z[1:]), z[0] * z[0])
 
     def log_prob(self, y: Tensor) -> Tensor:
-        """Return ln p at points (D, ..., N)."""
-        return self._log_terms(self._whitened(y)).logsumexp(-2)
+        """Return ln p at points (D, ..., N). With fewer rows, it is the leading ones' marginal."""
+        return self.log_probs(y, (len(y),))[0]
+
+    def log_probs(self, y: Tensor, dimensions: tuple[int, ...]) -> list[Tensor]:
+        """Return ``log_prob`` of several numbers of the leading coordinates."""
+        z = self._whitened(y)
+        return [self._log_terms(z[:count]).logsumexp(-2) for count in dimensions]
 
     def log_prob_and_gradient(self, y: Tensor) -> tuple[Tensor, Tensor]:
         """Return ln p and its gradient at points (D, N)."""

@@ -18,17 +18,17 @@ _KEPT_KEYS = 16384
 
 def is_held_out(events: PaddedEvents[Any], fraction: float) -> Tensor:
     """Whether each event is for validation, which depends on its lepton's direction alone."""
-    eta, phi = (torch.as_tensor(events.named_event()[f"lepton_{k}"]) for k in ("eta", "phi"))
+    eta, phi = map(torch.as_tensor, events.signature.direction(events.event))
     return draws.uniform(draws.direction_keys(eta, phi), _SPLIT_SEED, 1, 1)[0, 0] < fraction
 
 
 def _keys(events: PaddedEvents[Any]) -> Array:
     """Directions tell events apart in any file, with any numbers, and under any energy scale."""
-    rows = events.named_event() | events.named_truth()
-    names = ("lepton_eta", "lepton_phi", *(k for k in events.named_truth() if k.endswith("eta")))
+    signature, truth = events.signature, events.named_truth()
+    true_etas = (truth[signature.vectors[name] + "eta"] for name in signature.named("vector"))
     keys = torch.zeros(len(events.weight), dtype=torch.int64)
-    for name in names:
-        keys = draws.scramble(keys + torch.as_tensor(rows[name]).contiguous().view(torch.int32))
+    for row in (*signature.direction(events.event), *true_etas):
+        keys = draws.scramble(keys + torch.as_tensor(row).contiguous().view(torch.int32))
     return keys.numpy()
 
 

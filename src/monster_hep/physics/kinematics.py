@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from monster_hep.arrays import Array, Mask, Positions
+from monster_hep.arrays import Array, Mask, Positions, namespace
 from monster_hep.errors import InputError
 
 W_MASS = 80.38
@@ -40,9 +40,10 @@ class Momentum(NamedTuple):
 
     def cartesian(self) -> tuple[Array, Array, Array, Array]:
         """Return the energy, px, py and pz."""
-        pt, pz = self.pt, self.pt * np.sinh(self.eta)
-        energy = np.sqrt(pt * pt + pz * pz + self.mass * self.mass)
-        return energy, pt * np.cos(self.phi), pt * np.sin(self.phi), pz
+        xp, pt = namespace(self.pt), self.pt
+        pz = pt * xp.sinh(self.eta)
+        energy = xp.sqrt(pt * pt + pz * pz + self.mass * self.mass)
+        return energy, pt * xp.cos(self.phi), pt * xp.sin(self.phi), pz
 
     def components(self) -> dict[str, Array]:
         """Every coordinate, by name."""
@@ -63,25 +64,43 @@ def delta_phi(a: Array, b: Array | float) -> Array:
     return difference - (difference * (0.5 / math.pi)).round() * (2 * math.pi)
 
 
+def four(vectors: Momentum) -> Array:
+    """Return (E, px, py, pz) along a new first axis."""
+    return np.stack(vectors.cartesian())
+
+
+def minkowski(a: Array, b: Array) -> Array:
+    """Return the product of such four-vectors."""
+    product: Array = a[0] * b[0] - a[1] * b[1] - a[2] * b[2] - a[3] * b[3]
+    return product
+
+
+def invariant_mass(p4: Any) -> Array:
+    """Return the mass of such four-vectors."""
+    mass: Array = minkowski(p4, p4).clip(min=0.0) ** 0.5
+    return mass
+
+
+def rows_of(**vectors: Array) -> dict[str, Array]:
+    """Return ``NAME_pt`` and so on of such four-vectors."""
+    polar = {name: Momentum(*to_polar(*p4[1:]), invariant_mass(p4)) for name, p4 in vectors.items()}
+    return {f"{name}_{k}": x for name, vector in polar.items() for k, x in vector._asdict().items()}
+
+
 def mass_of(*vectors: Momentum) -> Array:
     """Return the invariant mass of the vectors' sum."""
     parts = zip(*(vector.cartesian() for vector in vectors), strict=True)
-    energy, px, py, pz = (sum(part) for part in parts)
-    return np.asarray(np.sqrt(np.maximum(energy**2 - px**2 - py**2 - pz**2, 0)))
+    return invariant_mass([sum(part[1:], part[0]) for part in parts])
 
 
 @np.errstate(all="ignore")
 def cos_theta_star(lepton: Momentum, neutrino: Momentum, b: Momentum) -> Array:
     """Return the cosine, in the W's rest frame, between the lepton and the reversed b."""
-
-    def dot(first: Array, second: Array) -> Array:
-        return np.asarray(first[0] * second[0] - (first[1:] * second[1:]).sum(0))
-
-    ell, nu, jet = (np.array(vector.cartesian()) for vector in (lepton, neutrino, b))
+    ell, nu, jet = map(four, (lepton, neutrino, b))
     w = ell + nu
-    energy, b_energy = (dot(vector, w) / np.sqrt(dot(w, w)) for vector in (ell, jet))
+    energy, b_energy = (minkowski(vector, w) / np.sqrt(minkowski(w, w)) for vector in (ell, jet))
     lengths = np.sqrt((energy**2 - lepton.mass**2) * (b_energy**2 - b.mass**2))
-    return np.asarray((dot(ell, jet) - energy * b_energy) / lengths)
+    return np.asarray((minkowski(ell, jet) - energy * b_energy) / lengths)
 
 
 def momentum_error(a: Momentum, b: Momentum) -> Array:

@@ -1,17 +1,17 @@
-"""Finding the neutrinos of a lepton's W, and its top's b quark, in a generator record."""
+"""Finding the neutrinos of a lepton's W, and the tops and their quarks, in a generator record."""
 
 import math
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from monster_hep.arrays import Array, Column, Mask, scatter
+from monster_hep.arrays import Array, Column, Mask
 from monster_hep.errors import InputError
+from monster_hep.physics.ancestry import TOP, WS, Particles
 from monster_hep.physics.kinematics import W_MASS, Momentum, delta_phi, mass_of, to_polar
 
-_B, _TOP, _TAU, _TAU_NEUTRINO = 5, 6, 15, 16
-_WS, _NEUTRINOS, _LIGHT_LEPTONS = (24, 34), (12, 14, 16), (11, 13)
+_B, _TAU, _TAU_NEUTRINO = 5, 15, 16
+_NEUTRINOS, _LIGHT_LEPTONS = (12, 14, 16), (11, 13)
 _FINAL_STATE = 1
 _PYTHIA_HARD_PROCESS = 23
 _PROMPT_FROM_HARD_PROCESS = 1 << 0 | 1 << 8
@@ -27,45 +27,35 @@ def is_on_shell(lepton: Momentum, neutrino: Momentum) -> Mask:
 
 
 class GeneratorRecord:
-    """The particles of a run of events, and in each the W that gave its lepton.
-
-    Particles are addressed by their place in the flat buffers. One more place, -1, stands for
-    "no particle": it has no identity and is its own mother.
+    """The W that gave each event's lepton, and the tops around it.
 
     Args:
-        columns: pt, eta, phi, pdg_id, status and mother; perhaps mass and NanoAOD's flags; and
-            for a filtered list each particle's ``number`` in the whole record, counted from 1.
+        particles: The events' particles.
         lepton: The eta and phi of each event's lepton. Without it, the W is the only one that
             gives an electron or a muon.
+        charge: If not 0, only Ws of this sign count.
     """
 
     def __init__(
-        self, columns: Mapping[str, Column], lepton: Mapping[str, Array] | None = None
+        self, particles: Particles, lepton: Mapping[str, Array] | None = None, charge: int = 0
     ) -> None:
-        self._pdg = columns["pdg_id"]
-        self._values = {name: column.beside(self._pdg) for name, column in columns.items()}
-        self._identity = np.append(self._pdg.values, 0)
-        self._kind = np.abs(self._identity)
-        counts, mothers = np.diff(self._pdg.lists), self._values["mother"]
-        self._is_filtered = bool((mothers >= counts[self._pdg.rows]).any())
-        if "number" in self._values:
-            numbers = self._values["number"]
-            self._is_filtered |= bool((numbers > counts[self._pdg.rows]).any() and numbers.any())
-        self._find_decays(lepton)
-        kept_ws = "number" in self._values and np.isin(self._kind, _WS).any()
-        unseen = len(self._pdg) >= _EVENTS_WITHOUT_TRUTH and not len(self._neutrinos)
-        if self._is_filtered and (unseen or not kept_ws):
+        self._all = particles
+        self._find_decays(lepton, charge)
+        kept_ws = "number" in particles.values and np.isin(particles.kind, WS).any()
+        traced = self._prompt if charge else self._neutrinos
+        unseen = particles.events >= _EVENTS_WITHOUT_TRUTH and not len(traced)
+        if particles.is_filtered and (unseen or not kept_ws):
             raise InputError(
-                f"{self._pdg.name} is a filtered list in which no neutrino can be traced to a W: "
-                "keep the Ws and every copy of their leptons, or name the truth's own branches"
+                f"{particles.pdg.name} is a filtered list in which no neutrino can be traced to a "
+                "W: keep the Ws and every copy of their leptons, or name the truth's own branches"
             )
 
     @np.errstate(all="ignore")
     def neutrino(self) -> dict[str, Array]:
         """The sum of that W's neutrinos, of which a tau gives three; NaN without such a W."""
-        rows, length = self._pdg.rows[self._neutrinos], len(self._pdg)
-        one = self._momenta(self._neutrinos)
-        parts = Momentum.of(self._values).take(self._neutrinos).astype(float).cartesian()[1:]
+        rows, length = self._all.rows[self._neutrinos], self._all.events
+        one = self._all.momenta(self._neutrinos)
+        parts = Momentum.of(self._all.values).take(self._neutrinos).astype(float).cartesian()[1:]
         summed = to_polar(*(np.bincount(rows, part, length) for part in parts))
         several = np.bincount(rows, minlength=length) > 1
         return {
@@ -75,120 +65,109 @@ class GeneratorRecord:
 
     def decay(self) -> Array:
         """Bit 0: the lepton came through a tau. Bit 1: there are other prompt neutrinos too."""
-        own, every = (
-            np.bincount(self._pdg.rows[x], minlength=len(self._pdg))
-            for x in (self._neutrinos, self._prompt)
-        )
+        own, every = (self._count(x) for x in (self._neutrinos, self._prompt))
         return np.asarray((own > 1) + 2 * (every > own), np.int8)
 
     def top_mass(self) -> Array:
         """The mass of the top that gave the W; NaN where there is none."""
-        masses = self._values.get("mass", np.full(len(self._pdg.values), np.nan))
-        return scatter(masses[self._tops()], self._pdg.rows[self._tops()], len(self._pdg))
+        return self.top()["mass"] if "mass" in self._all.values else np.full(len(self), np.nan)
 
-    def leptonic_b(self) -> dict[str, Array] | None:
+    def top(self, *, other: bool = False) -> dict[str, Array]:
+        """The last copy of that top, or of the only ``other`` one; NaN where there is none."""
+        if "mass" not in self._all.values:
+            raise InputError(f"the particles of {self._all.pdg.name} need a mass, for the tops")
+        return self._all.momenta(self._tops(other), "mass")
+
+    def b_quark(self, *, other: bool = False) -> dict[str, Array] | None:
         """That top's b quark, NaN where there is none; None if a filter has removed them."""
-        quarks = np.flatnonzero(self._kind == _B)
-        if self._is_filtered and not len(quarks):
+        every = self._all
+        quarks = np.flatnonzero(every.kind == _B)
+        if every.is_filtered and not len(quarks):
             return None
-        tops = self._first_copy(self._tops())
-        quarks = quarks[np.isin(self._first_copy(self._mother(quarks)), tops)]
-        return self._momenta(quarks[::-1])  # The first one in an event is written last.
+        tops = every.first_copy(self._tops(other))
+        quarks = quarks[np.isin(every.first_copy(every.mother(quarks)), tops)]
+        return every.momenta(quarks[::-1])  # The first one in an event is written last.
 
-    def _tops(self) -> Array:
-        parents = self._parent(self._source(self._neutrinos))
-        parents = np.where(np.isin(self._kind[parents], _WS), self._parent(parents), parents)
-        return np.unique(parents[self._kind[parents] == _TOP])
+    def w_quarks(self) -> list[dict[str, Array]]:
+        """The quark and the antiquark of the other top's W."""
+        every = self._all
+        quarks = np.flatnonzero((every.kind > 0) & (every.kind <= _B))
+        mothers, tops = every.mother(quarks), self._tops(other=True)
+        of_w = np.isin(every.kind[mothers], WS) & np.isin(every.parent(mothers), tops)
+        unlisted_w = np.isin(mothers, tops) & (every.kind[quarks] != _B)
+        quarks = quarks[of_w | unlisted_w][::-1]
+        return [every.momenta(quarks[every.identity[quarks] * sign > 0]) for sign in (1, -1)]
 
-    def _find_decays(self, lepton: Mapping[str, Array] | None) -> None:
-        found = np.flatnonzero(np.isin(self._kind, (*_NEUTRINOS, *_LIGHT_LEPTONS)))
-        found = found[self._values["status"][found] == _FINAL_STATE]
+    def __len__(self) -> int:
+        return self._all.events
+
+    def _count(self, particles: Array) -> Array:
+        return np.bincount(self._all.rows[particles], minlength=len(self))
+
+    def _tops(self, other: bool) -> Array:
+        every = self._all
+        parents = every.beyond_w(self._source(self._neutrinos))
+        own = np.unique(parents[every.kind[parents] == TOP])
+        if not other:
+            return own
+        tops = np.flatnonzero(every.kind == TOP)
+        tops = tops[~np.isin(tops, every.mother(tops)) & (self._count(own)[every.rows[tops]] > 0)]
+        tops = tops[~np.isin(every.first_copy(tops), every.first_copy(own))]
+        return np.asarray(tops[self._count(tops)[every.rows[tops]] == 1])
+
+    def _find_decays(self, lepton: Mapping[str, Array] | None, charge: int) -> None:
+        every = self._all
+        found = np.flatnonzero(np.isin(every.kind, (*_NEUTRINOS, *_LIGHT_LEPTONS)))
+        found = found[every.values["status"][found] == _FINAL_STATE]
         found = found[self._is_prompt(self._source(found))]
-        sources, kind = self._source(found), self._kind[found]
+        sources, kind = self._source(found), every.kind[found]
         # A W may not be listed, so a decay is known by its products' parent and their charge.
-        positive = (self._identity[sources] > 0) == np.isin(self._kind[sources], _NEUTRINOS)
-        keys = np.stack((self._pdg.rows[found], self._parent(sources), positive))
-        (events, _, _), decay = np.unique(keys, axis=1, return_inverse=True)
+        positive = (every.identity[sources] > 0) == np.isin(every.kind[sources], _NEUTRINOS)
+        keys = np.stack((every.rows[found], every.parent(sources), positive))
+        (events, _, is_positive), decay = np.unique(keys, axis=1, return_inverse=True)
 
         def any_of(particles: Mask) -> Mask:
             return np.asarray(np.bincount(decay[particles], minlength=len(events)) > 0)
 
         is_neutrino = np.isin(kind, _NEUTRINOS)
-        from_w = any_of(is_neutrino & (sources == found))
+        from_w = any_of(is_neutrino & (sources == found)) & ((2 * is_positive - 1) * charge >= 0)
         light = from_w & any_of(is_neutrino & (kind != _TAU_NEUTRINO))
-        only = light & (np.bincount(events[light], minlength=len(self._pdg))[events] == 1)
+        only = light & (np.bincount(events[light], minlength=len(self))[events] == 1)
         chosen = only
         if lepton is not None:
             charged = ~is_neutrino & light[decay]
-            direction = {name: self._values[name][found[charged]] for name in ("eta", "phi")}
+            direction = {name: every.values[name][found[charged]] for name in ("eta", "phi")}
             nearest = _nearest(direction, events[decay[charged]], lepton, _LEPTON_RADIUS)
             chosen = only & ~any_of(charged)  # a pruned record may lack the lepton
             chosen[decay[charged][nearest[nearest >= 0]]] = True
         self._prompt, self._neutrinos = found[is_neutrino], found[is_neutrino & chosen[decay]]
 
     def _source(self, particles: Array) -> Array:
-        """Each particle, or the tau that it came from. Some generators list a virtual W between."""
-        parents = self._parent(particles)
-        parents = np.where(np.isin(self._kind[parents], _WS), self._parent(parents), parents)
-        return np.where(self._kind[parents] == _TAU, parents, particles)
+        """Each particle, or the tau that it came from."""
+        parents = self._all.beyond_w(particles)
+        return np.where(self._all.kind[parents] == _TAU, parents, particles)
 
     def _is_prompt(self, particles: Array) -> Mask:
-        prompt = np.isin(self._kind[self._parent(particles)], _WS)
+        every = self._all
+        prompt = np.isin(every.kind[every.parent(particles)], WS)
         # A W far off its shell may not be listed at all.
-        prompt |= self._values["status"][self._first_copy(particles)] == _PYTHIA_HARD_PROCESS
-        if "flags" in self._values:
-            flags = self._values["flags"][particles]
+        prompt |= every.values["status"][every.first_copy(particles)] == _PYTHIA_HARD_PROCESS
+        if "flags" in every.values:
+            flags = every.values["flags"][particles]
             prompt |= flags & _PROMPT_FROM_HARD_PROCESS == _PROMPT_FROM_HARD_PROCESS
         return prompt
 
-    @cached_property
-    def _numbered(self) -> Array:
-        return np.asarray((self._pdg.rows << 32) + self._values["number"].astype(np.int64))
 
-    def _mother(self, particles: Array) -> Array:
-        if not len(particles):
-            return particles
-        rows, mothers = self._pdg.rows[particles], self._values["mother"][particles]
-        if self._is_filtered and "number" in self._values:
-            wanted = (rows << 32) + mothers + 1
-            mothers = np.searchsorted(self._numbered, wanted).clip(max=len(self._numbered) - 1)
-            return np.where((particles >= 0) & (self._numbered[mothers] == wanted), mothers, -1)
-        start, stop = self._pdg.lists[rows], self._pdg.lists[rows + 1]
-        mothers = start + mothers
-        return np.where((particles >= 0) & (mothers >= start) & (mothers < stop), mothers, -1)
-
-    def _first_copy(self, particles: Array) -> Array:
-        """Follow each particle back through its radiation and recoils."""
-        particles = particles.copy()
-        moving = np.flatnonzero(particles >= 0)
-        # The bound ends the walk in a damaged record whose mothers form a loop.
-        for _ in range(np.diff(self._pdg.lists).max(initial=0)):
-            mothers = self._mother(particles[moving])
-            same = self._identity[mothers] == self._identity[particles[moving]]
-            moving = moving[same]
-            if not len(moving):
-                break
-            particles[moving] = mothers[same]
-        return particles
-
-    def _parent(self, particles: Array) -> Array:
-        return self._mother(self._first_copy(particles))
-
-    def _momenta(self, particles: Array) -> dict[str, Array]:
-        rows = self._pdg.rows[particles]
-        return {
-            name: scatter(self._values[name][particles], rows, len(self._pdg))
-            for name in ("pt", "eta", "phi")
-        }
+def _distance(objects: Mapping[str, Array], rows: Array, direction: Mapping[str, Array]) -> Array:
+    eta, phi = (direction[name][rows] for name in ("eta", "phi"))
+    return np.asarray(np.hypot(objects["eta"] - eta, delta_phi(objects["phi"], phi)))
 
 
 def _nearest(
     objects: Mapping[str, Array], rows: Array, direction: Mapping[str, Array], radius: float
 ) -> Array:
     """The place of each event's object nearest to ``direction``, or -1 if none is in reach."""
-    distance = np.hypot(
-        objects["eta"] - direction["eta"][rows], delta_phi(objects["phi"], direction["phi"][rows])
-    )
+    distance = _distance(objects, rows, direction)
     near = np.flatnonzero((distance < radius) & (objects.get("pt", 1) > 0))
     near = near[np.argsort(-distance[near], kind="stable")]  # The nearest is written last.
     places = np.full(len(direction["eta"]), -1)
@@ -200,3 +179,12 @@ def nearest_jet(direction: Mapping[str, Array], jets: Mapping[str, Array], like:
     """The index of each event's jet nearest to ``direction``, or -1 if none is within 0.4."""
     places = _nearest(jets, like.rows, direction, _JET_RADIUS)
     return np.where(places < 0, -1, places - like.lists[:-1])
+
+
+def matched_jets(
+    quarks: Sequence[Mapping[str, Array]], jets: Mapping[str, Array], like: Column
+) -> list[Array]:
+    """As ``nearest_jet`` for each quark, among the jets that have no other within reach."""
+    reached = sum(_distance(jets, like.rows, quark) < _JET_RADIUS for quark in quarks)
+    alone = {**jets, "pt": jets["pt"] * (reached == 1)}
+    return [nearest_jet(quark, alone, like) for quark in quarks]

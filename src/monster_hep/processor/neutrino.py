@@ -26,7 +26,8 @@ from monster_hep.analysis.chunks import (
     with_baseline,
 )
 from monster_hep.analysis.nanoevents import Branches
-from monster_hep.analysis.selection import Fields, read_ids, select
+from monster_hep.analysis.selection import read_ids, select
+from monster_hep.analysis.tables import Fields
 from monster_hep.arrays import Array, Mask
 from monster_hep.atomic import writable
 from monster_hep.errors import InputError
@@ -55,12 +56,13 @@ _VERSION = version("monster-hep")
 
 
 class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
-    """Reconstruct each event's neutrino with the network and with the W-mass constraint.
+    """Reconstruct each event with a network and with its classical baseline.
 
     The result maps each dataset to:
 
     - ``histograms``: ``pt``, ``eta``, ``phi``, ``energy``, ``pz`` and ``w_mass``, and the
-      residuals ``delta_pt`` to ``delta_pz`` and ``delta_p``, each with a ``method`` axis;
+      residuals ``delta_pt`` to ``delta_pz`` and ``delta_p``, each with a ``method`` axis. For
+      ttbar, ``m_tt``, ``m_tt_ratio`` and each vector's, such as ``hadronic_top_rapidity``;
     - ``rows`` (a ``Rows``) or, with ``output``, ``files``: a row for every input entry;
     - ``counts``: events by outcome, such as ``ok``, ``no_lepton`` and ``bad_jet``;
     - ``sum_of_weights``: over all events, selected or not;
@@ -108,14 +110,15 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
         self._file_format, self._keep_rows = file_format, keep_rows
 
     def add_columns(self, events: ak.Array) -> Objects:
-        """Set ``events["Neutrino"]`` and ``events["NeutrinoW"]``; return the objects used."""
+        """Set ``events["Neutrino"]`` and ``"NeutrinoW"``, or ``"TTbar"``; return the objects."""
         objects = self._own_objects(events)
         if objects is None:
             objects = (branches := Branches(events)).objects(self._plan(branches))
         for method in with_baseline(self.reco).values():
             arguments = spelt_out(objects.arguments())
-            if not method.signature.jets:
-                arguments = {name: arguments[name] for name in ("lepton", "met")}
+            if method is not self.reco:
+                names = ("lepton", "met", *("jets", "btag") * method.signature.jets)
+                arguments = {name: arguments[name] for name in names}
             events[method.signature.collection] = call(method, arguments, "GeV")
         return objects
 
@@ -255,6 +258,7 @@ def _code_of(function: Any) -> Any:
     return function if isinstance(function, int | float | str) else type(function).__name__
 
 
+@np.errstate(all="ignore")
 def _histograms(nominal: Reconstruction, usable: Mask) -> dict[str, spectra.Histogram]:
     events, signature = nominal.events, nominal.results["network"].signature
     rows = slice(0, len(usable)) if usable.all() else np.flatnonzero(usable)
@@ -263,18 +267,23 @@ def _histograms(nominal: Reconstruction, usable: Mask) -> dict[str, spectra.Hist
 
     def quantities(columns: dict[str, Array]) -> spectra.Quantities:
         # Single precision is ample for binning, and halves the cost of the kinematics.
-        used = {k: x[rows].astype(np.float32) for k, x in columns.items() if k.endswith(VECTOR)}
+        used = {
+            k: x[rows].astype(np.float32)
+            for k, x in columns.items()
+            if k.endswith((*VECTOR, "m_tt"))
+        }
         return spectra.quantities(signature, used, lepton)
 
-    booked = spectra.book(signature, list(nominal.results), "truth")
-    histograms = {name: x for name, x in booked.items() if name not in spectra.WITH_B}
+    histograms = spectra.book(signature, list(nominal.results), "truth", with_b=False)
     if events.truth:
         truth = quantities(events.true_rows(signature))
-        known = np.flatnonzero(events.has_truth(signature)[rows])
+        known = events.has_truth(signature)[rows]
         spectra.fill_spectra(histograms, "truth", truth, weight)
     for method, result in nominal.results.items():
-        spectra.fill_spectra(histograms, method, found := quantities(result.columns), weight)
+        found, solved = quantities(result.columns), result.valid[rows]
+        own = slice(None) if solved.all() else np.flatnonzero(solved)
+        spectra.fill_spectra(histograms, method, found, weight, own)
         if events.truth:
             misses = spectra.residuals(signature, found, truth)
-            spectra.fill_spectra(histograms, method, misses, weight, known)
+            spectra.fill_spectra(histograms, method, misses, weight, np.flatnonzero(known & solved))
     return histograms

@@ -72,8 +72,8 @@ class Augmenter:
             mass.copy_(self.telling(mass, self._uniform(mass), self._uniform(mass)))
         return examples
 
-    def __call__(self, examples: Examples) -> Examples:
-        """Return varied copies of the events."""
+    def __call__(self, examples: Examples, *, jets: bool = True) -> Examples:
+        """Return varied copies of the events; with ``jets`` false, only MET is varied."""
         examples = self.as_told(examples)
         event = examples.named_event()
         if not (self.recipe.vary_met or self.recipe.harden):
@@ -82,7 +82,7 @@ class Augmenter:
             self._vary_covariance if "met_covariance" in self.conditions else self._vary_resolution
         )
         residual = vary(_met_residual(examples), examples)
-        if self.recipe.harden:
+        if self.recipe.harden and jets:
             residual = residual + self._vary_jets(examples)
         met_x, met_y = _invisible(examples) + residual
         event["met_pt"].copy_(met_x.hypot(met_y))
@@ -137,7 +137,8 @@ class Augmenter:
         )
         widths = target * torch.stack((1 + stretch, 1 - stretch)).sqrt()
         # A neutrino beyond the true one is part of the residual, and no detector shrinks it.
-        widths = torch.where(examples.label[-1] == 0, widths.maximum(own), widths)
+        if "on_shell" in examples.signature.flags:
+            widths = torch.where(examples.label[-1] == 0, widths.maximum(own), widths)
         first, second = self._resized(along, own, widths)
         stated.copy_(target * told)
         x.copy_(torch.where(changed, stretch * (2 * angle).cos(), x * told))

@@ -13,6 +13,7 @@ from monster_hep.events.conditions import check_constants
 from monster_hep.events.flat import Events
 from monster_hep.events.padding import PaddedEvents, pad
 from monster_hep.events.plausibility import check_sample
+from monster_hep.io.plan import no_truth_for
 from monster_hep.model.info import JetCuts
 from monster_hep.model.signature import Signature, extra
 from monster_hep.nn.base import Examples
@@ -48,6 +49,8 @@ def collect(
     parts, numbers, masses = [], [], []
     for chunk in chunks:
         events = chunk.present()[0]
+        for name in signature.lacking(events.truth) if events.truth else ():
+            raise no_truth_for(name)
         constants, nothing = dict(events.constants), np.zeros(len(events))
         stated = constants.pop("top_mass", None)
         mass = (

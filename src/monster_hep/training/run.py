@@ -15,7 +15,7 @@ from monster_hep.analysis.streaming import iterate_events
 from monster_hep.arrays import Array
 from monster_hep.atomic import destination, locked, remove_partials
 from monster_hep.errors import InputError
-from monster_hep.events.padding import NO_JET, UNLABELLED
+from monster_hep.events.padding import UNLABELLED
 from monster_hep.io.inputs import Inputs, resolve_inputs
 from monster_hep.io.options import ReadOptions
 from monster_hep.model.architectures import Architecture, DefaultArchitecture, PaperArchitecture
@@ -104,19 +104,14 @@ def _label_from(network: Network, examples: Examples) -> None:
     rows = [examples.signature.event_rows.index(row) for row in network.signature.event_rows]
     per_jet = [examples.signature.jet_rows.index(row) for row in network.signature.jet_rows]
     generator = torch.Generator().manual_seed(0)
-    for events in (
-        (examples.label[: len(network.signature.roles)] == UNLABELLED)
-        .any(0)
-        .nonzero()[:, 0]
-        .split(4096)
-    ):
+    roles = [examples.signature.roles.index(role) for role in network.signature.roles]
+    lacking = (examples.label[roles] == UNLABELLED).any(0).nonzero()[:, 0]
+    for events in lacking.split(1024) if len(lacking) else ():
         some = data.select(examples, events)
-        for role in network.signature.roles if len(events) else ():
-            chance = network.predict(some.event[rows], some.slots[per_jet]).jets[role]
-            slot = (chance.cumsum(0) < torch.rand(len(events), generator=generator)).sum(0)
-            label = examples.label[examples.signature.roles.index(role)]
-            drawn = torch.where(slot < len(chance), slot, NO_JET)
-            label[events] = torch.where(label[events] == UNLABELLED, drawn, label[events])
+        label, uniform = some.label[roles], torch.rand(len(roles), len(events), generator=generator)
+        drawn = network.drawn_labels(some.event[rows], some.slots[per_jet], label, uniform)
+        for role, filled in zip(roles, torch.where(label == UNLABELLED, drawn, label), strict=True):
+            examples.label[role, events] = filled
 
 
 def _folds_by(numbers: Array | None, folds: int, start: Model | None) -> Literal["event", "lepton"]:
@@ -180,8 +175,8 @@ def train(
         inputs: Files, globs or a coffea fileset.
         output: The model file to write.
         read: Which branches and events to use, with any weights and extra inputs.
-        architecture: "default" or "paper".
-        init: A model to fine-tune: "default", "paper" or a path.
+        architecture: "default", "lepton_jets", "dilepton" or "paper".
+        init: A model to fine-tune: a shipped one's name, or a path.
         folds: Train so many networks, each without a share of the events.
         device: "cpu", "cuda" or "cuda:N".
         threads: CPU threads. The same seed gives the same model for the same number.
@@ -219,7 +214,7 @@ def train(
         )
         if start is not None:
             _label_from(load_network(start), examples)
-        fold_of = info.fold_of(numbers, examples.named_event()["lepton_eta"].numpy())
+        fold_of = info.fold_of(numbers, examples.signature.direction(examples.event)[0].numpy())
         networks, results, checkpoints = [], [], []
         trained = TrainedEvents.of(start)
         for fold in range(info.folds):

@@ -83,7 +83,8 @@ class Trainer:
             torch.cuda.synchronize(self.device)
 
     def _varied(self, events: Tensor) -> Examples:
-        return self._augment(select(self.training, events))
+        early = len(self.history) < (1 - self.network.SETTLING) * self.recipe.epochs - 1e-9
+        return self._augment(select(self.training, events), jets=early)
 
     def _summed_loss(self, examples: Examples) -> Tensor:
         loss, negative = self.network.loss(examples), examples.weight < 0

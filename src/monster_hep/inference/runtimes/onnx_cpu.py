@@ -1,24 +1,16 @@
 """The CPU runtime. It needs no torch."""
 
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any
-
-import numpy as np
 import onnxruntime
 
 from monster_hep.arrays import Array
-from monster_hep.errors import DeviceError, ModelFileError
-from monster_hep.events.cleaning import Batch
+from monster_hep.errors import ModelFileError
+from monster_hep.inference.runtimes.host import HostRuntime
 from monster_hep.model.file import Model
 from monster_hep.model.graph import graph_for
 
 
-class OnnxRuntime:
+class OnnxRuntime(HostRuntime):
     """One single-threaded session per fold; without a thread pool it is safe to fork."""
-
-    device = "cpu"
-    chunk_size = 16384
-    lanes = 1
 
     def __init__(self, model: Model, outputs: tuple[str, ...]) -> None:
         self.batch_size = model.info.cache_events
@@ -38,19 +30,5 @@ class OnnxRuntime:
             raise ModelFileError(f"ONNX Runtime cannot run the model's graph: {error}") from None
         self.rows = {output.name: output.shape[0] for output in self.sessions[0].get_outputs()}
 
-    def lane(self, xp: Any) -> AbstractContextManager[object]:
-        if xp is not np:
-            raise DeviceError(
-                "the arrays are on the GPU: make the reconstructor with device='cuda', "
-                "or move them with ak.to_backend(array, 'cpu')"
-            )
-        return nullcontext()
-
-    def upload(self, batch: Batch) -> Batch:
-        return batch
-
     def run(self, fold: int, event: Array, jets: Array) -> list[Array]:
         return list(self.sessions[fold].run(self.outputs, {"event": event, "jets": jets}))
-
-    def download(self, values: Array, xp: Any) -> Array:
-        return np.asarray(values)

@@ -1,5 +1,5 @@
 """One module for each network. Only here are rows known by their position."""
 
-from monster_hep.nn.networks import default, paper, ttbar
+from monster_hep.nn.networks import default, dilepton, lepton_jets, paper, ttbar
 
-__all__ = ["default", "paper", "ttbar"]
+__all__ = ["default", "dilepton", "lepton_jets", "paper", "ttbar"]

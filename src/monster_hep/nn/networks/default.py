@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from monster_hep.model.architectures import GeneralArchitecture
-from monster_hep.model.signature import CONDITIONS, Signature
+from monster_hep.model.signature import Signature
 from monster_hep.nn.base import Examples, Prediction
-from monster_hep.nn.coordinates import WideShell
+from monster_hep.nn.coordinates import WideShell, onto_shell
 from monster_hep.nn.layers import Dense
 from monster_hep.nn.networks import features
 from monster_hep.nn.networks.features import Features, Told
@@ -19,17 +19,6 @@ _POINT_ROWS = 7
 _FREE, _RAMP = 0.5, 0.2
 """A point from 69 to 93 GeV goes onto the shell, and one outside 63 to 103 GeV stays."""
 _LEAVING = 0.04
-
-
-def _onto_shell(px: Tensor, py: Tensor, pz: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the px and the factor on (py, pz) of a near point with the W's mass.
-
-    The shell is the paraboloid py^2 + pz^2 = 2 k px + k^2. Where it is steep, px is kept.
-    """
-    k2, across = k * k, py * py + pz * pz
-    ring = (2 * k * px + k2).relu()
-    factor2 = (k2 * across + ring * ring) / ((k2 + ring) * (across + 1e-3))
-    return (factor2 * across - k2) / (2 * k), (factor2 + 1e-12).sqrt()
 
 
 def _off_shell(px: Tensor, py: Tensor, pz: Tensor, k: Tensor) -> Tensor:
@@ -77,21 +66,14 @@ class DefaultNetwork(SetNetwork, name="default"):
         return [layer.weight for layer in (*layers, *self.hidden, self.mixture_hidden)]
 
     def inputs(self, event: Tensor, jets: Tensor) -> Features:
-        rows = dict(zip(self.signature.event_rows, event.split(1), strict=False))
-        names = (*CONDITIONS["met_covariance"], "top_mass")
-        x, xy, top_mass = (rows.get(name, event[:1] * 0) for name in names)
-        return features.features(event, jets, Told(x, xy, top_mass, self.cuts.jet_min_pt))
+        return features.features(event, jets, Told.of(event, self.signature, self.cuts.jet_min_pt))
 
     def predict(self, event: Tensor, jets: Tensor) -> Prediction:
         inputs, summary, b_jet = self.encode(event, jets)
-        frame = inputs.frame
-        # Beyond the shell, pz spreads as far as MET lies from it.
-        py_unit = 0.5 * frame.resolution + 0.01 * frame.gap + 12
-        pz_unit = 0.5 * (frame.gap - frame.k).relu() + 50
-        shell = WideShell(*inputs.shell.context[:5], frame.met_y[0], py_unit[0], pz_unit[0])
+        frame, shell = inputs.frame, inputs.wide_shell()
         # Each mean is an offset plus a multiple of its guide: mT, MET and the W-mass root.
-        u = (frame.shrink.log() * (-0.5 / shell.WIDTH)).asinh()
-        guides = torch.stack((u, 0.3 * frame.met_y / py_unit, frame.root / pz_unit))
+        u = frame.mass_coordinate()
+        guides = torch.stack((u, 0.3 * frame.met_y / shell.py_unit, frame.root / shell.pz_unit))
         own = summary + torch.nn.functional.silu(self.mixture_hidden(summary))
         rows = self.mixture(own).unflatten(0, (10 + _GUIDED, -1))
         logit, mean, factors, multiple = rows.split([1, 3, 6, _GUIDED])
@@ -117,7 +99,7 @@ class DefaultNetwork(SetNetwork, name="default"):
         if name == "component":
             return shell.decode(prediction.mixture.heaviest_mean().detach()), log_radius
         if name in ("adaptive", "on_shell"):
-            on_x, factor = _onto_shell(px, py, pz, frame.k)
+            on_x, factor = onto_shell(px, py, pz, frame.k)
             if name == "adaptive":
                 on = (_FREE - _off_shell(px, py, pz, frame.k)).clamp(0.0, _RAMP) * (1 / _RAMP)
                 on_x, factor = px + on * (on_x - px), 1 + on * (factor - 1)

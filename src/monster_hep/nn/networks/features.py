@@ -13,15 +13,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from monster_hep.nn.coordinates import Shell
+from monster_hep.model.signature import CONDITIONS, Signature
+from monster_hep.nn.coordinates import Shell, WideShell
 from monster_hep.physics.kinematics import TOP_MASS, W_MASS
 
 EVENT_FEATURES, JET_FEATURES = 23, 24
 TOLD_EVENT_FEATURES, TOLD_JET_FEATURES = 4, 3
 _FADE = 1.5
-_TIE_BREAK = 1e-12
+TIE_BREAK = 1e-12
 _W2, _TOP2 = W_MASS**2, TOP_MASS**2
-_TYPICAL_RESOLUTION = 25.0
+TYPICAL_RESOLUTION = 25.0
 
 
 class Frame(NamedTuple):
@@ -38,6 +39,10 @@ class Frame(NamedTuple):
     shrink: Tensor
     resolution: Tensor
 
+    def mass_coordinate(self) -> Tensor:
+        """The least u of ``Shell`` that MET allows, or 0."""
+        return (self.shrink.log() * (-0.5 / Shell.WIDTH)).asinh()
+
 
 class Told(NamedTuple):
     """What a network knows beyond the event, each (1, N), and where jets start to fade in."""
@@ -47,6 +52,24 @@ class Told(NamedTuple):
     top_mass: Tensor
     jet_min_pt: float
 
+    @classmethod
+    def of(cls, event: Tensor, signature: Signature, jet_min_pt: float) -> "Told":
+        """From an event's rows. What a model does not take is zero."""
+        rows = dict(zip(signature.event_rows, event.split(1), strict=False))
+        names = (*CONDITIONS["met_covariance"], "top_mass")
+        x, xy, top_mass = (rows.get(name, event[:1] * 0) for name in names)
+        return cls(x, xy, top_mass, jet_min_pt)
+
+    def faded(self, pt: Tensor) -> Tensor:
+        """From 0 to 1, so that a jet that crosses the threshold moves nothing by a step."""
+        return ((pt - self.jet_min_pt) * (1 / _FADE)).clamp(0, 1)
+
+    def stretch(self, phi: Tensor, sign_y: Tensor) -> list[Tensor]:
+        """The stretch of MET's covariance, in a frame that is turned and mirrored."""
+        cos2, sin2 = (2 * phi).cos(), (2 * phi).sin()
+        along = self.stretch_x * cos2 + self.stretch_xy * sin2
+        return [along, (self.stretch_xy * cos2 - self.stretch_x * sin2) * sign_y]
+
 
 class Features(NamedTuple):
     """Inputs per event (F, N) and per jet (F, J, N), and what decoding needs.
@@ -55,6 +78,8 @@ class Features(NamedTuple):
         real: 1 for a jet and 0 for an empty slot, or between for one that fades in, (J, N).
         root: pz of the W-mass solutions, which lie at plus and minus it, in the shell's unit.
         frame: Each (1, N).
+        p4: Each jet's E, px, py and pz, (4, J, N).
+        activity: The scalar sum of the jets' pT, the lepton's and MET, (1, N).
     """
 
     event: Tensor
@@ -63,14 +88,33 @@ class Features(NamedTuple):
     shell: Shell
     root: Tensor
     frame: Frame
+    p4: Tensor
+    activity: Tensor
+
+    def wide_shell(self) -> WideShell:
+        """The shell with units that suit each event. Beyond it, pz spreads as far as MET lies."""
+        frame = self.frame
+        py_unit = 0.5 * frame.resolution + 0.01 * frame.gap + 12
+        pz_unit = 0.5 * (frame.gap - frame.k).relu() + 50
+        return WideShell(*self.shell.context[:5], frame.met_y[0], py_unit[0], pz_unit[0])
 
 
-def _peak(x: Tensor, width: float) -> Tensor:
+def squashed(x: Tensor, scale: float) -> Tensor:
+    """Return a value between -1 and 1, which is 1/2 at ``scale``."""
+    return x / (x.abs() + scale)
+
+
+def odds_of(logit: Tensor) -> Tensor:
+    """Return the exponential, within a range whose products stay finite. Far below it, zero."""
+    return logit.clamp(max=25.0).exp() * (logit > -50)
+
+
+def peak(x: Tensor, width: float) -> Tensor:
     """Return a curve of height 1 / width^2 that falls to half at +-width."""
     return (x * x + width**2).reciprocal()
 
 
-def _boosted(pt: Tensor, eta: Tensor, mass2: Tensor, boost: Tensor) -> tuple[Tensor, Tensor]:
+def boosted(pt: Tensor, eta: Tensor, mass2: Tensor, boost: Tensor) -> tuple[Tensor, Tensor]:
     """Return E and pz after a boost along the beam, by way of E + pz and E - pz."""
     growth = eta.exp()
     lab_z = (0.5 * pt) * (growth - growth.reciprocal())
@@ -80,17 +124,18 @@ def _boosted(pt: Tensor, eta: Tensor, mass2: Tensor, boost: Tensor) -> tuple[Ten
     return half_plus + half_minus, half_plus - half_minus
 
 
-def _dot(a: Sequence[Tensor], b: Sequence[Tensor]) -> Tensor:
+def dot(a: Sequence[Tensor], b: Sequence[Tensor]) -> Tensor:
+    """Return the Minkowski product."""
     return a[0] * b[0] - a[1] * b[1] - a[2] * b[2] - a[3] * b[3]
 
 
 def _w_scores(p4: Sequence[Tensor], mass2: Tensor, untagged: Tensor) -> Tensor:
     """Score each untagged jet by how nearly it makes a W with the others."""
     width, half = 0.15 * _W2, 0.5 * mass2 - 0.25 * _W2
-    excess = _dot([x.transpose(0, 1) for x in p4], p4) + half + half.transpose(0, 1)
+    excess = dot([x.transpose(0, 1) for x in p4], p4) + half + half.transpose(0, 1)
     slots = torch.arange(mass2.shape[1], device=mass2.device)
     distinct = (slots.reshape(-1, 1, 1) != slots.unsqueeze(1)).to(mass2.dtype) * width**2
-    return (_peak(excess, width) * distinct * untagged).sum(1) * untagged
+    return (peak(excess, width) * distinct * untagged).sum(1) * untagged
 
 
 def _sums(*quantities: Tensor) -> Sequence[Tensor]:
@@ -104,7 +149,7 @@ def _top_peaks(tops: Tensor, tag: Tensor, real: Tensor, is_told: Tensor) -> Tens
     weighted = weight * hadronic
     total, count = _sums(weighted, weight)
     other = (total - weighted) / (count - weight + 0.01)
-    peaks = _peak(leptonic - other * (1 - is_told), 0.2), _peak(hadronic, 0.2) * is_told
+    peaks = peak(leptonic - other * (1 - is_told), 0.2), peak(hadronic, 0.2) * is_told
     return torch.cat((*peaks, other))
 
 
@@ -115,8 +160,8 @@ def features(event: Tensor, jets: Tensor, told: Told | None = None) -> Features:
     mass2 = mass * mass
     if told is None:
         real, counted_pt = pt.sign(), pt
-    else:  # so that a jet that crosses the threshold moves nothing by a step
-        real = ((pt - told.jet_min_pt) * (1 / _FADE)).clamp(0, 1)
+    else:
+        real = told.faded(pt)
         tag, counted_pt = tag * real, pt * real
 
     # Into the lepton's frame. Where MET or the lepton picks no side, the jets do.
@@ -124,9 +169,9 @@ def features(event: Tensor, jets: Tensor, told: Told | None = None) -> Features:
     met_x, met_y = met * met_angle.cos(), met * met_angle.sin()
     cos, sin = angle.cos(), angle.sin()
     lean_y, lean_z, jet_count, tag_count, jets_pt = _sums(pt * sin, pt * eta, real, tag, counted_pt)
-    sign_y, sign_z = (met_y + _TIE_BREAK * lean_y).sign(), (lepton_eta + _TIE_BREAK * lean_z).sign()
+    sign_y, sign_z = (met_y + TIE_BREAK * lean_y).sign(), (lepton_eta + TIE_BREAK * lean_z).sign()
     met_y, sin, eta, boost = met_y * sign_y, sin * sign_y, eta * sign_z, lepton_eta * sign_z
-    (energy, pz), px, py = _boosted(pt, eta, mass2, boost), pt * cos, pt * sin
+    (energy, pz), px, py = boosted(pt, eta, mass2, boost), pt * cos, pt * sin
     p4 = (energy, px, py, pz)
 
     # The W-mass solutions have E - px = k. MET is scaled down where its mT is too large.
@@ -146,26 +191,24 @@ def features(event: Tensor, jets: Tensor, told: Told | None = None) -> Features:
     along, unbound = energy - px, 0.5 * (mass2 + _W2)
     with_lepton = lepton_pt * along
     with_w, split = unbound + with_lepton + energy * k + along * nu_x - py * nu_y, pz * nu_z
-    with_other_w = unbound + _dot(p4, w)
+    with_other_w = unbound + dot(p4, w)
     top2: Tensor | float = _TOP2
     of_top, of_met = [], [resolution.sign()]
-    visible_e, resolution = jets_e + lepton_pt, resolution + _TYPICAL_RESOLUTION * (1 - of_met[0])
+    visible_e, resolution = jets_e + lepton_pt, resolution + TYPICAL_RESOLUTION * (1 - of_met[0])
     if told:
-        of_top += [told.top_mass.sign(), (_dot(w, w) * (1 / _W2)).clamp(0.3, 3.0).log()]
+        of_top += [told.top_mass.sign(), (dot(w, w) * (1 / _W2)).clamp(0.3, 3.0).log()]
         top2 = told.top_mass * told.top_mass + _TOP2 * (1 - of_top[0])
-        cos2, sin2 = (2 * lepton_phi).cos(), (2 * lepton_phi).sin()
-        of_met.append(told.stretch_x * cos2 + told.stretch_xy * sin2)
-        of_met.append((told.stretch_xy * cos2 - told.stretch_x * sin2) * sign_y)
+        of_met += told.stretch(lepton_phi, sign_y)
     tops = torch.cat((with_w - split, with_w + split, with_other_w)) * (2 / top2)
     tops = tops.clamp(min=0.1).log()
-    peaks = _peak(tops, 0.2) if told is None else _top_peaks(tops, tag, real, of_top[0])
+    peaks = peak(tops, 0.2) if told is None else _top_peaks(tops, tag, real, of_top[0])
 
     # What each jet is told of its event, and what only the event's layers are.
     scales = torch.cat((lepton_pt, met, gap + 1, nu_z + 10, resolution)).log()
     shared = torch.cat((scales, boost, shrink, jet_count, tag_count, w_total, *of_top))
     momenta = torch.cat((met_x, met_y, jets_x + lepton_pt + met_x, jets_y + met_y, jets_z, *w[1:]))
     activity = torch.cat((visible_e, jets_pt + 20)).log()
-    ratios = (momenta / (momenta.abs() + 150), met_x / met, jets_z / visible_e)
+    ratios = (squashed(momenta, 150), met_x / met, jets_z / visible_e)
     per_event = torch.cat((shared, activity, *of_met, *ratios))
 
     sizes = (torch.cat((pt, with_lepton, mass)).abs() + 1).log()
@@ -173,4 +216,5 @@ def features(event: Tensor, jets: Tensor, told: Told | None = None) -> Features:
     per_jet = torch.cat((cos, sin, eta - boost, tag, w_score, sizes, tops, peaks, context))
     shell = Shell(*(x[0] for x in (lepton_pt, lepton_eta, lepton_phi, sign_y, sign_z, nu_y)))
     frame = Frame(met_x, met_y, nu_z, k, gap, shrink, resolution)
-    return Features(per_event, per_jet, real[0], shell, nu_z[0] / Shell.PZ_UNIT, frame)
+    root, total = nu_z[0] / Shell.PZ_UNIT, jets_pt + lepton_pt + met
+    return Features(per_event, per_jet, real[0], shell, root, frame, stacked, total)

@@ -24,10 +24,14 @@ def error_loss(error: Tensor, core: float = 2, tail: float = 5) -> Tensor:
     return (error / 30).square().log1p() + core * first.sigmoid() + tail * second.sigmoid()
 
 
-def radius_loss(error: Tensor, log_radius: Tensor) -> Tensor:
-    """The pinball loss, which is least at the error's 68% quantile."""
-    beyond = error.detach().log() - math.log(TYPICAL_P68) - log_radius
+def pinball(beyond: Tensor) -> Tensor:
+    """A loss that is least where 68% of the values are negative."""
     return torch.maximum(COVERAGE * beyond, (COVERAGE - 1) * beyond)
+
+
+def radius_loss(error: Tensor, log_radius: Tensor) -> Tensor:
+    """Least at the error's 68% quantile."""
+    return pinball(error.detach().log() - math.log(TYPICAL_P68) - log_radius)
 
 
 class SetNetwork(Network):
