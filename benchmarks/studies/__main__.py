@@ -80,9 +80,8 @@ def train_command(
 @click.argument("inputs", nargs=-1, required=True)
 @click.option("-o", "--output", required=True, type=FOLDER, help="The folder of trained runs.")
 @click.option("--minutes", default=90.0, help="Of one core's time.")
-@click.option("--light", is_flag=True, help="A shallower one than that of its example.")
 def spanet_command(
-    read: dict[str, Any], inputs: tuple[str, ...], output: Path, minutes: float, light: bool
+    read: dict[str, Any], inputs: tuple[str, ...], output: Path, minutes: float
 ) -> None:
     """Train SPANet on the lepton+jets events of INPUTS that have four jets and a tag."""
     from benchmarks.studies.spanet_peer import Spanet
@@ -94,7 +93,7 @@ def spanet_command(
     halves = split(collect(chunks, LEPTON_JETS, JetCuts())[0], 0.1)
     training, validation = (half.map(torch.Tensor.numpy) for half in halves)
     validation = validation.take(validation.named_slots()["btag"].sum(0) >= 2)
-    Spanet(output / ("spanet_light" if light else "spanet"), training).fit(validation, minutes)
+    Spanet(output / "spanet", training).fit(validation, minutes)
 
 
 @main.command("nu2flows", cls=Command, groups=[Group("ReadOptions")])

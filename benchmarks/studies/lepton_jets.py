@@ -39,13 +39,13 @@ def _unknown(events: Trial) -> Prediction:
 
 
 def lepton_jets(bench: Bench) -> None:
-    """Events with four jets and two tags; with ``--trained``, beside any SPANet that is there."""
+    """Events with four jets and two tags; with ``--trained``, beside SPANet if it is there."""
     events, reco = _selected(bench), bench.top_reco(NAME)
     predictions = own_predictions(bench, NAME, events)
     default = mh.NeutrinoReconstructor()
     neutrino = Trial(events.events).predict(default)
     peers = [["", "Minutes", "Epochs", "Right in validation", "Events/s", "Ours, times as fast"]]
-    for folder in sorted(bench.trained.glob("spanet*")) if bench.trained else ():
+    for folder in bench.trained.glob("spanet") if bench.trained else ():
         from benchmarks.studies.spanet_peer import Spanet
 
         peer, history = Spanet(folder), json.loads((folder / "history.json").read_text())

@@ -61,18 +61,6 @@ OPTIONS = {
     "batch_size": 128,
     "num_gpu": 0,
 }
-SIZES = {
-    "spanet": {},
-    # A seventh of the weights, so that it sees six times as many events in the same time.
-    "spanet_light": {
-        **dict.fromkeys(("num_embedding_layers", "num_encoder_layers"), 4),
-        **dict.fromkeys(("num_branch_embedding_layers", "num_regression_layers"), 2),
-        **dict.fromkeys(("num_branch_encoder_layers", "num_detector_layers"), 1),
-        "num_jet_encoder_layers": 0,
-        "linear_block_type": "Resnet",
-        "transformer_type": "NormFirst",
-    },
-}
 ROLES = ("lt/b", "ht/b", "ht/q1", "ht/q2")
 _WARMUP, _CHECKS = 0.02, 9
 _UNIT = 100.0
@@ -142,7 +130,7 @@ class Spanet:
             (folder / "event.yaml").write_text(json.dumps(EVENT))
         events = str(folder / "training.h5")
         options = spanet.Options(str(folder / "event.yaml"), events, events)
-        options.update_options(OPTIONS | SIZES[folder.name])
+        options.update_options(OPTIONS)
         torch.manual_seed(0)
         with contextlib.redirect_stdout(io.StringIO()):
             self.model = spanet.JetReconstructionModel(options)

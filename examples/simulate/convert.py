@@ -73,7 +73,7 @@ def convert(
         np.arange(len(events)),
     )
     keep &= ~(halve_second_ws & (decay & SECOND_W > 0) & (index % 2 == 1))
-    events, charge = events[keep], either.charge[keep][:, 0] ** count
+    events, charge = events[keep], either.charge[keep][:, 0] ** count  # for two, the positive
 
     jets = _accepted(events.Jet, *JET_ACCEPTANCE)
     jets["btag"] = jets.btag % 2 == 1

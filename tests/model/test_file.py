@@ -131,7 +131,7 @@ assert not {"monster_hep", "torch"} & sys.modules.keys()
 """
 
 
-@pytest.mark.parametrize("model", modelfile.SHIPPED)
+@pytest.mark.parametrize("model", ["default", "paper"])
 def test_the_exported_graph_runs_alone(model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert CliRunner().invoke(main, ["export", model, "-o", "model.onnx"]).exit_code == 0

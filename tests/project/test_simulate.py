@@ -11,6 +11,9 @@ import numpy as np
 import pytest
 import uproot
 from click.testing import CliRunner
+from top_events import arguments_for, p4, true_event
+
+import monster_hep as mh
 
 FOLDER = Path(__file__).parents[2] / "examples" / "simulate"
 needs_delphes = pytest.mark.skipif(not shutil.which("DelphesPythia8"), reason="needs Delphes")
@@ -76,8 +79,8 @@ def test_the_shipped_models_fileset_names_only_samples_that_the_script_makes():
     script = (FOLDER / "samples.sh").read_text()
     made = {f"{name}_train" for name in re.findall(r"^with_test (\w+)", script, re.MULTILINE)}
     made |= set(re.findall(r"^sample (\w+)", script, re.MULTILINE))
-    fileset = json.loads((FOLDER / "fileset.json").read_text())
-    assert {Path(name).parent.name for each in fileset.values() for name in each["files"]} == made
+    datasets = [x for path in FOLDER.glob("*.json") for x in json.loads(path.read_text()).values()]
+    assert {Path(name).parent.name for each in datasets for name in each["files"]} == made
 
 
 def test_spread_masses_cover_the_range_for_either_lepton_charge(load):
@@ -118,6 +121,25 @@ def test_miniature_is_seeded_resumable_and_laid_out_like_the_sample(
     refused = simulate(*command, "--top-mass", 173)
     assert refused.exit_code == 1
     assert "other settings" in refused.output
+
+
+@needs_delphes
+def test_miniature_with_two_leptons(simulate, tmp_path):
+    assert (
+        simulate(
+            tmp_path, "--events", 60, "--events-per-seed", 60, "--decays", "prompt_pair"
+        ).exit_code
+        == 0
+    )
+    (path,) = tmp_path.glob("*.root")
+    assert read(path)[1].keys() == read(mh.sample_path("dilepton"))[1].keys()
+    true, leptons = (
+        true_event("dilepton", path=path),
+        arguments_for("dilepton", path=path)["lepton"],
+    )
+    for name, charge in (("neutrino", 1), ("antineutrino", -1)):
+        w = p4(leptons[leptons.charge == charge][:, 0]) + true[name]
+        assert np.median(w.mass) == pytest.approx(80.4, abs=3)
 
 
 @needs_delphes

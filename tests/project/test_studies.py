@@ -125,11 +125,9 @@ def test_nu2_flows_trains_and_is_compared(measure, tmp_path):
 
 def test_spanet_trains_and_is_compared(measure, sample_path, tmp_path):
     pytest.importorskip("spanet")
-    options = ("-o", tmp_path / "trained", "--light", "--minutes", 0.01)
+    options = ("-o", tmp_path / "trained", "--minutes", 0.01)
     assert run("spanet", sample_path, *options).exit_code == 0
-    assert "spanet_light: all jets right" in measure(
-        "lepton_jets", "--trained", tmp_path / "trained"
-    )
+    assert "spanet: all jets right" in measure("lepton_jets", "--trained", tmp_path / "trained")
 
 
 @pytest.mark.parametrize("study", ON_PROCESSES)

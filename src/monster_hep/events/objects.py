@@ -20,7 +20,7 @@ class Objects:
     """What the reconstruction, training and evaluation take: one row per event, in GeV.
 
     Attributes:
-        lepton: The lepton, or None where the event is not selected.
+        lepton: The lepton, or a list of two; None where the event is not selected.
         jets: The jets, cleaned or not.
         met: The missing transverse momentum.
         btag: A boolean per jet.

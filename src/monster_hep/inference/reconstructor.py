@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import awkward as ak
 from pydantic import Field, InstanceOf, NonNegativeInt, PositiveInt
@@ -34,7 +34,7 @@ class NeutrinoReconstructor:
     It holds its model in memory, so it can be pickled and sent to workers that lack the file.
 
     Args:
-        model: "default", "paper", "lepton_jets", "dilepton" or the path of a model file.
+        model: "default" (if left out), "paper", "lepton_jets", "dilepton" or a model file's path.
         estimator: How one point is chosen: "component", "lbfgs", "empirical", "sample", or one of
             the model's own, such as "on_shell". Left out, the model's first.
         device: "cpu", "cuda" or "cuda:N"; "torch" runs the GPU's code on the CPU.
@@ -57,10 +57,13 @@ class NeutrinoReconstructor:
         0.9 True
     """
 
+    _SHIPPED: ClassVar[str] = "default"
+    _FINAL_STATE: ClassVar[object] = None
+
     @checked_call
     def __init__(
         self,
-        model: str | os.PathLike[str] | InstanceOf[Model] = "default",
+        model: str | os.PathLike[str] | InstanceOf[Model] | None = None,
         *,
         estimator: str | None = None,
         device: Any = "cpu",
@@ -69,9 +72,14 @@ class NeutrinoReconstructor:
         draws: Annotated[int, Field(ge=1, le=MAX_DRAWS)] = 256,
         max_iterations: PositiveInt = 100,
     ) -> None:
-        self.model = load(model)
+        self.model = load(self._SHIPPED if model is None else model)
         self.info = self.model.info
         self.signature, self.fields = self.info.signature, self.info.signature.fields
+        if self._FINAL_STATE not in (None, self.signature.final_state):
+            raise InputError(
+                f"{type(self).__name__} takes the model {self._SHIPPED!r} or one trained like it, "
+                f"and this one is of the architecture {self.info.architecture!r}"
+            )
         estimators = (*self.info.estimators, *POSTERIOR_ESTIMATORS)
         self.estimator = estimators[0] if estimator is None else estimator
         if self.estimator not in estimators:

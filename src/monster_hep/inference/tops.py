@@ -1,28 +1,10 @@
 """The reconstructors of the whole ttbar event."""
 
-import os
-from typing import Any, ClassVar
-
-from monster_hep.errors import InputError
 from monster_hep.inference.reconstructor import NeutrinoReconstructor
-from monster_hep.model.file import Model
-from monster_hep.model.signature import DILEPTON, LEPTON_JETS, Signature
+from monster_hep.model.signature import DILEPTON, LEPTON_JETS
 
 
-class _TopReconstructor(NeutrinoReconstructor):
-    _SHIPPED: ClassVar[str]
-    _SIGNATURE: ClassVar[Signature]
-
-    def __init__(self, model: str | os.PathLike[str] | Model | None = None, **options: Any) -> None:
-        super().__init__(self._SHIPPED if model is None else model, **options)
-        if self.signature.final_state != self._SIGNATURE.final_state:
-            raise InputError(
-                f"{type(self).__name__} takes the model {self._SHIPPED!r} or one trained like it, "
-                f"and this one is of the architecture {self.info.architecture!r}"
-            )
-
-
-class LeptonJetsReconstructor(_TopReconstructor):
+class LeptonJetsReconstructor(NeutrinoReconstructor):
     """Reconstructs ttbar with one lepton: the neutrino, both tops and every jet's role.
 
     Its options, and the arguments of a call, ``flat`` and ``posterior``, are those of
@@ -48,10 +30,10 @@ class LeptonJetsReconstructor(_TopReconstructor):
         True
     """
 
-    _SHIPPED, _SIGNATURE = "lepton_jets", LEPTON_JETS
+    _SHIPPED, _FINAL_STATE = "lepton_jets", LEPTON_JETS.final_state
 
 
-class DileptonReconstructor(_TopReconstructor):
+class DileptonReconstructor(NeutrinoReconstructor):
     """Reconstructs ttbar with two leptons: both neutrinos, both tops and their b jets.
 
     Its options, and the arguments of a call, ``flat`` and ``posterior``, are those of
@@ -75,4 +57,4 @@ class DileptonReconstructor(_TopReconstructor):
         True
     """
 
-    _SHIPPED, _SIGNATURE = "dilepton", DILEPTON
+    _SHIPPED, _FINAL_STATE = "dilepton", DILEPTON.final_state

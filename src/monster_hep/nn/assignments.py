@@ -5,7 +5,7 @@ from torch import Tensor
 
 from monster_hep.events.padding import NO_JET, UNLABELLED
 
-_COMPLETE_FIRST = 30.0
+_COMPLETE_FIRST = 100.0
 """An assignment that leaves a role empty is chosen only if it is this many times as likely."""
 
 
@@ -63,12 +63,19 @@ class Assignments:
         return self.probability * (first.unsqueeze(1) & rest)
 
     def loss(self, label: Tensor) -> Tensor:
-        """The cross entropy. Where every jet is there, that among the complete ones counts too."""
+        """The cross entropy; that among the complete ones, if the truth is; and that of ``best``.
+
+        The last is what users cut on, and the first alone would leave it too modest.
+        """
+        label = label[: len(self.others) + 1]
         complete = self.probability[1:].sum(0) * (self.others.amin(0) > NO_JET).unsqueeze(1)
         right, among = (
             (x + 1e-12).log() for x in (self.agreeing(label).sum((0, 1)), complete.sum(0))
         )
-        return -right - 1.5 * (right - among) * (label[: len(self.others) + 1] > NO_JET).all(0)
+        slots, (chance,) = self.best()
+        verdict = torch.where((slots == label).all(0) & (chance > 0), chance, 1 - chance)
+        of_best = (verdict.relu() + 1e-4).log() * (label > UNLABELLED).all(0)
+        return -right - 1.5 * (right - among) * (label > NO_JET).all(0) - 4 * of_best
 
     def draw(self, label: Tensor, uniform: Tensor) -> Tensor:
         """Return each role's slot in a draw among those that fit the labels."""

@@ -118,7 +118,7 @@ class Weighting:
     smearings: NonNegativeInt = 0
     jet_resolution: Resolution = 0.12
     seed: NonNegativeInt = 0
-    m_tt_resolution: Positive = 0.2
+    m_tt_resolution: Positive = 0.185
 
     def __post_init__(self) -> None:
         if self.trials > MAX_TRIALS:
@@ -192,7 +192,7 @@ class Analytic:
     lepton_resolution: Resolution = 0.02
     lepton_angle: Resolution = 0.001
     seed: NonNegativeInt = 0
-    m_tt_resolution: Positive = 0.17
+    m_tt_resolution: Positive = 0.147
 
     def solve(
         self, leptons: Momentum, met: Momentum, jets: Momentum, tag: Mask

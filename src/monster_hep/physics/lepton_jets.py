@@ -41,11 +41,11 @@ class ChiSquare:
         m_tt_resolution: The half width of m_tt over the true one, which gives ``m_tt_error``.
     """
 
-    hadronic_w: Peak = (79.0, 13.0)
-    hadronic_top_less_w: Peak = (85.0, 16.0)
-    leptonic_top: Peak = (166.0, 22.0)
-    pt_balance: Peak = (-2.0, 45.0)
-    m_tt_resolution: Positive = 0.15
+    hadronic_w: Peak = (80.2, 10.6)
+    hadronic_top_less_w: Peak = (88.0, 14.5)
+    leptonic_top: Peak = (168.6, 23.7)
+    pt_balance: Peak = (4.3, 38.4)
+    m_tt_resolution: Positive = 0.146
 
     def solve(self, lepton: Momentum, met: Momentum, jets: Momentum, tag: Mask) -> dict[str, Array]:
         """The least sum over jets and both roots. Tagged jets fill the b places, up to two."""

@@ -153,9 +153,7 @@ def _paired(sides: Tensor) -> Tensor:
 class DileptonNetwork(TopNetwork, name="dilepton"):
     SIGNATURE = replace(DILEPTON, conditions=CONDITION_RANGES)
     SHAPE = DileptonArchitecture
-    RECIPE = replace(
-        TopNetwork.RECIPE, epochs=50, batch_size=1024, learning_rate=0.012, weight_decay=0.01
-    )
+    RECIPE = replace(TopNetwork.RECIPE, epochs=35, learning_rate=0.015, weight_decay=0.02)
     COORDINATES = TwoLeptons
     CACHE_EVENTS = 1024
     EVENT_FEATURES = 21 + 35
@@ -168,6 +166,7 @@ class DileptonNetwork(TopNetwork, name="dilepton"):
         (0, 1, 0, 0.5, 0, 1, 0.25, 0, 0, 0),
     )
     TYPICAL_ERRORS = (80.0, 80.0, 110.0, 110.0)
+    TAIL = 2.8
     WIDTHS = (2, 3, 5)
 
     def __init__(self, shape: DileptonArchitecture, signature: Signature) -> None:

@@ -18,9 +18,9 @@ COVERAGE = 0.68
 TYPICAL_P68, TYPICAL_P95 = 52.0, 205.0
 
 
-def error_loss(error: Tensor, core: float = 2, tail: float = 5) -> Tensor:
+def error_loss(error: Tensor, core: float = 2, tail: float = 5, p95: float = TYPICAL_P95) -> Tensor:
     """Penalise |dp| robustly, with soft steps that move events inside P68 and inside P95."""
-    first, second = (error - TYPICAL_P68) / 12, (error - TYPICAL_P95) / 40
+    first, second = (error - TYPICAL_P68) / 12, (error - p95) / 40
     return (error / 30).square().log1p() + core * first.sigmoid() + tail * second.sigmoid()
 
 

@@ -50,10 +50,11 @@ class Tops(NamedTuple):
         return (pt / self.mass + 0.4).log(), *further
 
 
-def momentum_loss(points: Tensor, truth: Tensor, typical: Tensor) -> Tensor:
-    """Of the leading vectors, (vectors, 3, N), each beside its ``typical`` P68."""
+def momentum_loss(points: Tensor, truth: Tensor, typical: Tensor, tail: float) -> Tensor:
+    """Of the leading vectors, (vectors, 3, N), each with a ``typical`` P68, and P95 over that."""
     miss = ((points - truth[: len(points)]).square().sum(1) + 1).sqrt()
-    return error_loss(miss * TYPICAL_P68 / typical[: len(points)], core=4, tail=5).sum(0)
+    scaled = miss * TYPICAL_P68 / typical[: len(points)]
+    return error_loss(scaled, core=4, tail=5, p95=tail * TYPICAL_P68).sum(0)
 
 
 def mass_loss(found: Tops, log_width: Tensor, true: Tops) -> Tensor:

@@ -20,6 +20,7 @@ from monster_hep.nn.layers import Dense, Flattening, InputLayer, extra_layer
 from monster_hep.nn.networks import top_losses as losses
 from monster_hep.nn.networks.default import DefaultNetwork
 from monster_hep.nn.networks.features import Told
+from monster_hep.nn.networks.sets import TYPICAL_P68, TYPICAL_P95
 from monster_hep.nn.networks.top_losses import Tops
 from monster_hep.nn.top_pair import TopPair
 from monster_hep.physics.kinematics import TOP_MASS
@@ -70,6 +71,8 @@ class TopNetwork(Network):
     """For each point, the coefficient of each guide that training starts from."""
     TYPICAL_ERRORS: ClassVar[tuple[float, ...]]
     """The P68 of each point, in GeV."""
+    TAIL: ClassVar[float] = TYPICAL_P95 / TYPICAL_P68
+    """Their P95 over that."""
     WIDTHS: ClassVar[tuple[int, ...]]
     """On a CPU, a batch is trained in groups of at most so many jets."""
 
@@ -279,8 +282,8 @@ class TopNetwork(Network):
         typical = self.typical_errors * (heads.summary.further[0] / 800).clamp(min=1)
         true = Tops.true(examples, truth[-2:])
         return (
-            0.4 * losses.momentum_loss(heads.points, truth, typical)
-            + 0.3 * losses.momentum_loss(self._on_shell(heads, frame), truth, typical)
+            0.4 * losses.momentum_loss(heads.points, truth, typical, self.TAIL)
+            + 0.3 * losses.momentum_loss(self._on_shell(heads, frame), truth, typical, self.TAIL)
             + losses.mass_loss(heads.tops, heads.log_width, true)
             + 0.1 * losses.unfolding_loss(self._stretched(heads), true, self.flattening)
         )
