@@ -22,6 +22,7 @@ from monster_hep.evaluation.prediction import Prediction
 from monster_hep.evaluation.tables import Table, series_table
 from monster_hep.inference.baselines import CHI_SQUARE
 from monster_hep.inference.top_solvers import chi_square as chi_square_solver
+from monster_hep.model.signature import extra
 from monster_hep.nn.networks.lepton_jets import LeptonJetsNetwork
 from monster_hep.physics.kinematics import TOP_MASS, Momentum, four, invariant_mass, mass_of
 from monster_hep.physics.lepton_jets import both_roots
@@ -36,6 +37,25 @@ def _selected(bench: Bench) -> Trial:
 
 def _unknown(events: Trial) -> Prediction:
     return dict.fromkeys((*SIGNATURE.vector_rows, "m_tt"), np.full(len(events), np.nan))
+
+
+def _by_definition(bench: Bench, comparison: Comparison) -> Table:
+    """A quark can leave two labelled jets, of which the other tables count only the harder."""
+    read = replace(bench.read, min_jets=4, min_btags=2, extras=("Jet_origin",))
+    labelled = bench.load(bench.test, read, replace(SIGNATURE, jet_extras=read.extras))
+    origin, codes = (
+        labelled.sample.named_slots()[extra("Jet_origin")],
+        np.array([[1], [2], [3], [3]]),
+    )
+    complete = (comparison.sample.label >= 0).all(0)
+    single = complete & (np.count_nonzero(origin, axis=0) == len(codes))
+    columns = {}
+    for name, each in comparison.predictions.items():
+        slots = np.array([each[f"{role}_slot"] for role in SIGNATURE.roles])
+        right = ((np.take_along_axis(origin, slots, 0) == codes) & (slots >= 0)).all(0)
+        columns[name] = [comparison.bootstrap.mean(right, where) for where in (complete, single)]
+    labels = ["Either labelled jet counts", "Only events with one jet a quark"]
+    return series_table("All jets right, if all are there", labels, columns, ".1%")
 
 
 def lepton_jets(bench: Bench) -> None:
@@ -66,7 +86,7 @@ def lepton_jets(bench: Bench) -> None:
             [f"{name}: all jets right", f"{right[TOLD].apply(np.subtract, right[name]):.1%}"]
         )
     tables = [Table("Paired differences", leads), *[Table("SPANet", peers)] * (len(peers) > 1)]
-    bench.write(NAME, *top_tables(comparison), *tables)
+    bench.write(NAME, *top_tables(comparison), _by_definition(bench, comparison), *tables)
     shown = events.compare({name: predictions[name] for name in (TOLD, UNFOLDING, CHI_SQUARE)})
     bench.draw(NAME, top_plots.linearity, shown)
 
@@ -183,11 +203,17 @@ def top_public(bench: Bench) -> None:
     theirs = mh.solve_chi_square(*given, btag=tree.jet_has_btag > 0)
     same = ak.all([ours[index] == theirs[index] for index in SIGNATURE.named("jet")], axis=0)
     rows = [
-        ["Events", "Answered", "Mean prob", "Same jets as the chi-square", "Where prob > 0.7"],
+        [
+            "Events",
+            "Answered",
+            "With four clean jets",
+            "Same jets as the chi-square",
+            "Where prob > 0.7",
+        ],
         [
             str(len(ours)),
             str(ak.count(ours.prob)),
-            f"{ak.mean(ours.prob):.2f}",
+            str(ak.count(theirs.chi2)),
             f"{ak.mean(same):.0%}",
             f"{ak.mean(same[ours.prob > 0.7]):.0%}",
         ],

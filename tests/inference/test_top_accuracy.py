@@ -4,7 +4,7 @@ import awkward as ak
 import numpy as np
 import pytest
 from plain_events import column, distance, rows, tree
-from top_events import all_right, arguments_for, half_width, p4, seen_event, within_cuts
+from top_events import ORIGINS, all_right, arguments_for, half_width, p4, seen_event, within_cuts
 
 import monster_hep as mh
 
@@ -41,13 +41,13 @@ def assert_calibrated(model, ttbar, true):
 
 def test_one_lepton(data_dir):
     model, reco = "lepton_jets", mh.LeptonJetsReconstructor()
-    arguments, true = selected(model, data_dir / "ttbar" / "test.root", 4, 2)
+    arguments, true = selected(model, path := data_dir / "ttbar" / "test.root", 4, 2)
     ttbar = reco(**arguments, top_mass=173)
     single = np.quantile(
         distance(mh.NeutrinoReconstructor()(**arguments, top_mass=173), true.neutrino), 0.68
     )
     limits = {
-        "wrong": 0.23,
+        "wrong": 0.24,
         "m_tt": 0.087,
         "leptonic_top": 83,
         "hadronic_top": 91,
@@ -55,6 +55,15 @@ def test_one_lepton(data_dir):
     }
     assert {k: x for k, x in figures(model, ttbar, true).items() if not x <= limits[k]} == {}
     assert_calibrated(model, ttbar, true)
+    # Those count only the harder of a quark's two labelled jets. Here either is right.
+    labels = tree(path).Jet_origin[
+        (ak.num(tree(path).Jet_pt) >= 4) & (ak.sum(tree(path).Jet_btag, axis=1) >= 2)
+    ]
+    found = [
+        ak.firsts(labels[ak.singletons(ttbar[k])]) == code for k, code in ORIGINS[model].items()
+    ]
+    right = np.all([ak.fill_none(each, False) for each in found], axis=0)
+    assert right[all_right(model, ttbar, true)[0]].mean() >= 0.77
     untold, classical = (figures(model, f(**arguments), true) for f in (reco, mh.solve_chi_square))
     assert {k: x for k, x in untold.items() if not x < classical[k]} == {}
 

@@ -53,8 +53,8 @@ def test_spin_correlation(tmp_path):
     table = {row[0].strip(): [float(x) for x in row[1:]] for row in rows[4:]}
     assert table["Truth"][0] == pytest.approx(1, abs=0.1)
     errors = {name: row[1] for name, row in table.items()}
-    assert 0 < errors["Truth"] < errors["Mean of 100 draws"] < errors["Point"]
-    assert errors["Mean of 100 draws"] < min(errors["Neutrino weighting"], errors["Analytic"])
+    assert 0 < errors["Truth"] < errors["Point"] < errors["One draw"]
+    assert errors["Point"] < min(errors["Neutrino weighting"], errors["Analytic"])
 
 
 def test_uproot_script(tmp_path, sample_path, reco, objects):

@@ -12,6 +12,8 @@ from monster_hep.evaluation.prediction import Prediction, Sample
 from monster_hep.model.signature import JOINT
 from monster_hep.physics.kinematics import delta_phi
 
+_FEWEST = 20
+"""With fewer events in a bin, a bootstrap gives its quantiles no true error."""
 PROBABILITY_EDGES = (0, 0.2, 0.4, 0.6, 0.8, 1.0001)
 LINEARITY_EDGES = {
     "m_tt": (0, 380, 430, 500, 600, 750, 1000, 2000, 4000, np.inf),
@@ -116,7 +118,9 @@ class TopFigures:
         def series(values: Quantities, key: str) -> Series:
             name = self.names[key]
             miss = values["m_tt_ratio"] if key == "m_tt" else values[name] - self._truth[name]
-            bins = bins_of(self._truth[name], LINEARITY_EDGES[key])
+            bins = [
+                x & (x.sum() >= _FEWEST) for x in bins_of(self._truth[name], LINEARITY_EDGES[key])
+            ]
             return {
                 "median": [self._bootstrap.quantile(miss, 0.5, where) for where in bins],
                 "half_width": [self._bootstrap.half_width(miss, where) for where in bins],
@@ -139,7 +143,7 @@ class TopFigures:
             found = known | {key: values[name] for key, name in self.names.items()}
             places = [np.digitize(found[key], RESPONSE_EDGES[key][1:-1]) for key in keys]
             flat = np.ravel_multi_index(places, [len(RESPONSE_EDGES[key]) - 1 for key in keys])
-            return np.where(np.isfinite(found["m_tt"]), flat, -1)
+            return np.where(np.isfinite([found[key] for key in keys]).all(0), flat, -1)
 
         return {
             name: {

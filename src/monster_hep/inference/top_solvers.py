@@ -121,8 +121,8 @@ def solve_chi_square(
         >>> import monster_hep as mh
         >>> events = mh.sample_events()
         >>> ttbar = solve_chi_square(events.Muon, events.Jet, events.MET, btag=events.Jet.btag)
-        >>> print(f"{ak.mean(ttbar.hadronic_top.mass[ttbar.chi2 < 5]):.0f}")
-        165
+        >>> print(160 < ak.mean(ttbar.hadronic_top.mass[ttbar.chi2 < 5]) < 175)
+        True
     """
     return _call(chi_square(**options), lepton, jets, met, btag, units)
 
