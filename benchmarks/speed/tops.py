@@ -26,7 +26,9 @@ def _rows(
     for size in (100_000, 1000, 1):
         count, arguments = on(size)
         work, aim = partial(reco, **arguments, top_mass=172.5), target * (size == 100_000)
-        yield against_plain(f"`reco`, {model}, {count:,} events", work, count, aim)
+        yield against_plain(
+            f"`reco`, {model}, {count:,} event" + "s" * (count > 1), work, count, aim
+        )
     count, arguments = on(20_000)
     yield against_plain(f"`reco.posterior`, {model}", partial(reco.posterior, **arguments), count)
     yield against_plain(

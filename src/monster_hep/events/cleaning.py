@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from monster_hep.physics.kinematics import MAX_PT, delta_phi
 MAX_JETS = 10
 LEPTON_JET_DISTANCE = 0.4
 
+_RUN_COST = 300
+"""Starting a run of a network costs about as much as assigning the jets of so many 4-jet events."""
 _FINITE = float(np.finfo(np.float32).max)
 # The lowest and highest sane values. Rounding can leave a mass slightly negative.
 _LEPTON = {"pt": (1, MAX_PT), "eta": (-6, 6), "phi": (-20, 20), "mass": (-1, 20)}
@@ -127,15 +130,38 @@ class Cleaned:
     def groups(self, wanted: Mask, size: int) -> Iterator[tuple[Array, int]]:
         """Yield the wanted events in runs of similar jet count, each with the width it needs."""
         xp = namespace(wanted)
-        events = xp.nonzero(wanted)[0]
-        if 0 < len(events) <= size:
+        events, power = xp.nonzero(wanted)[0], min(len(self.batch.signature.roles), 3)
+        if 0 < len(events) <= (size if power < 2 else 1):
             yield events, max(int(self.counts[events].max()), 1)
             return
         counts = xp.astype(self.counts[events], xp.int8)
         order = xp.flip(xp.argsort(counts, stable=True))
         events = events[order]
-        for run, width in enumerate(counts[order[::size]].tolist()):
-            yield events[run * size : (run + 1) * size], max(width, 1)
+        if power < 2:
+            starts = [*range(0, len(events), size), len(events)]
+        else:
+            starts = _runs(xp.bincount(counts).tolist(), power, size)
+        widths = counts[order[starts[:-1]]].tolist()
+        for (start, stop), width in zip(pairwise(starts), widths, strict=True):
+            yield events[start:stop], max(width, 1)
+
+
+def _runs(events_by_count: list[int], power: int, size: int) -> list[int]:
+    """Where runs start and end, from the most jets down, if the work grows as a power of those.
+
+    Events join a wider run only if padding them costs less than a run of their own.
+    """
+    bands: list[list[int]] = []
+    for count, events in reversed(list(enumerate(events_by_count))):
+        if bands and events * (bands[-1][0] ** power - count**power) < _RUN_COST * 4**power:
+            bands[-1][1] += events
+        elif events:
+            bands.append([count, events])
+    edges = [0]
+    for _, events in bands:
+        start, parts = edges[-1], -(-events // size)
+        edges += [start + events * (part + 1) // parts for part in range(parts)]
+    return edges
 
 
 @lru_cache(maxsize=64)
