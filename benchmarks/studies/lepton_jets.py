@@ -201,7 +201,8 @@ def top_public(bench: Bench) -> None:
     given = lepton[["pt", "eta", "phi"]], jets, ak.zip({"pt": tree.met_met, "phi": tree.met_phi})
     ours = bench.top_reco(NAME)(*given, btag=tree.jet_has_btag > 0, top_mass=172.5)
     theirs = mh.solve_chi_square(*given, btag=tree.jet_has_btag > 0)
-    same = ak.all([ours[index] == theirs[index] for index in SIGNATURE.named("jet")], axis=0)
+    agree = [ak.fill_none(ours[name] == theirs[name], False) for name in SIGNATURE.named("jet")]
+    same = ak.mask(np.all(agree, axis=0), ~ak.is_none(theirs))
     rows = [
         [
             "Events",
@@ -215,7 +216,7 @@ def top_public(bench: Bench) -> None:
             str(ak.count(ours.prob)),
             str(ak.count(theirs.chi2)),
             f"{ak.mean(same):.0%}",
-            f"{ak.mean(same[ours.prob > 0.7]):.0%}",
+            f"{ak.sum(same[ours.prob > 0.7])} of {ak.sum(ours.prob > 0.7)}",
         ],
     ]
     bench.write(

@@ -184,7 +184,7 @@ def test_the_exported_graph_gives_the_same(model, given, answer, tmp_path):
 
 def test_many_jets_cost_bounded_memory(model, reco, given):
     generator, peaks = np.random.default_rng(0), []
-    for count in (20_000, 60_000):
+    for count in (2**15, 2**16):
         ends = {"pt": (26, 200), "eta": (-2.4, 2.4), "phi": (-3, 3), "mass": (3, 15)}
         jets = ak.zip({k: generator.uniform(*x, (count, 14)).astype("f") for k, x in ends.items()})
         crowded = rows(given, np.arange(count) % 2000) | {"jets": jets, "btag": jets.mass > 13}
@@ -193,7 +193,7 @@ def test_many_jets_cost_bounded_memory(model, reco, given):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         assert ak.count(answer.m_tt) == count
-    assert peaks[1] - peaks[0] < 40_000 * 300
+    assert peaks[1] - peaks[0] < 2**15 * 300  # bytes for each further event
 
 
 def test_a_model_of_another_final_state_is_refused(model):

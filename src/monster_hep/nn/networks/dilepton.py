@@ -155,7 +155,7 @@ class DileptonNetwork(TopNetwork, name="dilepton"):
     SHAPE = DileptonArchitecture
     RECIPE = replace(TopNetwork.RECIPE, epochs=35, learning_rate=0.015, weight_decay=0.02)
     COORDINATES = TwoLeptons
-    CACHE_EVENTS = 1024
+    CACHE_EVENTS = 3072
     EVENT_FEATURES = 21 + 35
     # Of each side: the lepton, the neutrino and the b. Then MET, the other jets, and where each
     # side's likeliest b lies from the expected one.
