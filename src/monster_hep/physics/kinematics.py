@@ -1,12 +1,12 @@
 """Four-vectors and their coordinates."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from monster_hep.arrays import Array, Mask, Positions, namespace
+from monster_hep.arrays import Array, Elementwise, Mask, Positions, namespace
 from monster_hep.errors import InputError
 
 W_MASS = 80.38
@@ -69,10 +69,9 @@ def four(vectors: Momentum) -> Array:
     return np.stack(vectors.cartesian())
 
 
-def minkowski(a: Array, b: Array) -> Array:
-    """Return the product of such four-vectors."""
-    product: Array = a[0] * b[0] - a[1] * b[1] - a[2] * b[2] - a[3] * b[3]
-    return product
+def minkowski(a: Array | Sequence[Elementwise], b: Array | Sequence[Elementwise]) -> Any:
+    """Return the product of such four-vectors, or of their components as tensors."""
+    return a[0] * b[0] - a[1] * b[1] - a[2] * b[2] - a[3] * b[3]
 
 
 def invariant_mass(p4: Any) -> Array:

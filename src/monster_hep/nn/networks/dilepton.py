@@ -22,13 +22,12 @@ from monster_hep.nn.networks.features import (
     TYPICAL_RESOLUTION,
     Told,
     boosted,
-    dot,
     odds_of,
     squashed,
 )
 from monster_hep.nn.networks.tops import CONDITION_RANGES, Summary, TopNetwork
 from monster_hep.nn.top_pair import TwoLeptons
-from monster_hep.physics.kinematics import TOP_MASS, W_MASS
+from monster_hep.physics.kinematics import TOP_MASS, W_MASS, minkowski
 
 _HALF_W2 = 0.5 * W_MASS**2
 _JET_FEATURES, _PAIR_FEATURES, _PAIR_WIDTH = 32, 8, 24
@@ -112,12 +111,12 @@ def _inputs(event: Tensor, jets: Tensor, told: Told) -> Inputs:
     stretch = told.stretch(turn, sign_y)
     noise = torch.cat((1 + stretch[0], stretch[1], 1 - stretch[0])) * resolution.square()
     p4 = nn.functional.pad(jet, (0, 0, 1, 0))
-    product = dot(leptons.unsqueeze(2).unbind(), p4.unbind()).relu()
+    product = minkowski(leptons.unsqueeze(2).unbind(), p4.unbind()).relu()
     centre, covariance, radius = _ellipses(leptons, p4, product, top2)
 
     counts = torch.cat((real, tag, pt * real)).sum(1)
     activity = counts[2:] + lepton_pt.sum(0) + met
-    dilepton = 2 * dot(leptons[:, :1].unbind(), leptons[:, 1:].unbind()).relu()
+    dilepton = 2 * minkowski(leptons[:, :1].unbind(), leptons[:, 1:].unbind()).relu()
     sizes = torch.cat((lepton_pt, met + 5, resolution, activity, top2, dilepton + 100)).log()
     angles = (opening[1:].cos(), along[:1] - boost, boost)
     shared = torch.cat((sizes, *angles, squashed(missing, 100), counts[:2], has_mass))
@@ -190,7 +189,7 @@ class DileptonNetwork(TopNetwork, name="dilepton"):
         pull = torch.cat((yy * dx - xy * dy, xx * dy - xy * dx)) / determinant
         chi2 = (pull[:1] * dx + pull[1:] * dy).relu()
         visible = _paired(inputs.leptons.unsqueeze(2) + inputs.p4.unsqueeze(1)).split(1)
-        mass2 = dot(visible, visible).relu() * 1e-5 + 0.01
+        mass2 = minkowski(visible, visible).relu() * 1e-5 + 0.01
         recoil2 = (visible[1] + inputs.met[0]).square() + (visible[2] + inputs.met[1]).square()
         logs = torch.cat((chi2 + 0.3, determinant * 1e-8, mass2, recoil2 * 4e-4 + 0.2)).log()
         further = ((chi2 + 1).reciprocal(), visible[3] / visible[0], squashed(missed, 80))
@@ -252,7 +251,7 @@ class DileptonNetwork(TopNetwork, name="dilepton"):
         seen = squashed(torch.cat((px, py, cosh * pz - sinh * energy)), 120)
         sides = leptons + vectors[:2] + sums[:2]
         tops = torch.cat((sides, sides.sum(0, keepdim=True))).unbind(1)
-        of_tops = torch.cat((dot(tops, tops).relu(), tops[1].square() + tops[2].square()))
+        of_tops = torch.cat((minkowski(tops, tops).relu(), tops[1].square() + tops[2].square()))
         features = (inputs.event, of_jets, seen, (of_tops + 400).log(), tops[3] / tops[0])
         rings = torch.stack((0 * radius, radius, radius), 1).flatten(0, 1)
         spread = torch.cat((rings, guides[-2:].flatten(0, 1)))

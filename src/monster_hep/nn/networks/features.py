@@ -15,7 +15,7 @@ from torch import Tensor
 
 from monster_hep.model.signature import CONDITIONS, Signature
 from monster_hep.nn.coordinates import Shell, WideShell
-from monster_hep.physics.kinematics import TOP_MASS, W_MASS
+from monster_hep.physics.kinematics import TOP_MASS, W_MASS, minkowski
 
 EVENT_FEATURES, JET_FEATURES = 23, 24
 TOLD_EVENT_FEATURES, TOLD_JET_FEATURES = 4, 3
@@ -124,15 +124,10 @@ def boosted(pt: Tensor, eta: Tensor, mass2: Tensor, boost: Tensor) -> tuple[Tens
     return half_plus + half_minus, half_plus - half_minus
 
 
-def dot(a: Sequence[Tensor], b: Sequence[Tensor]) -> Tensor:
-    """Return the Minkowski product."""
-    return a[0] * b[0] - a[1] * b[1] - a[2] * b[2] - a[3] * b[3]
-
-
 def _w_scores(p4: Sequence[Tensor], mass2: Tensor, untagged: Tensor) -> Tensor:
     """Score each untagged jet by how nearly it makes a W with the others."""
     width, half = 0.15 * _W2, 0.5 * mass2 - 0.25 * _W2
-    excess = dot([x.transpose(0, 1) for x in p4], p4) + half + half.transpose(0, 1)
+    excess = minkowski([x.transpose(0, 1) for x in p4], p4) + half + half.transpose(0, 1)
     slots = torch.arange(mass2.shape[1], device=mass2.device)
     distinct = (slots.reshape(-1, 1, 1) != slots.unsqueeze(1)).to(mass2.dtype) * width**2
     return (peak(excess, width) * distinct * untagged).sum(1) * untagged
@@ -191,12 +186,12 @@ def features(event: Tensor, jets: Tensor, told: Told | None = None) -> Features:
     along, unbound = energy - px, 0.5 * (mass2 + _W2)
     with_lepton = lepton_pt * along
     with_w, split = unbound + with_lepton + energy * k + along * nu_x - py * nu_y, pz * nu_z
-    with_other_w = unbound + dot(p4, w)
+    with_other_w = unbound + minkowski(p4, w)
     top2: Tensor | float = _TOP2
     of_top, of_met = [], [resolution.sign()]
     visible_e, resolution = jets_e + lepton_pt, resolution + TYPICAL_RESOLUTION * (1 - of_met[0])
     if told:
-        of_top += [told.top_mass.sign(), (dot(w, w) * (1 / _W2)).clamp(0.3, 3.0).log()]
+        of_top += [told.top_mass.sign(), (minkowski(w, w) * (1 / _W2)).clamp(0.3, 3.0).log()]
         top2 = told.top_mass * told.top_mass + _TOP2 * (1 - of_top[0])
         of_met += told.stretch(lepton_phi, sign_y)
     tops = torch.cat((with_w - split, with_w + split, with_other_w)) * (2 / top2)

@@ -19,10 +19,10 @@ from monster_hep.model.signature import LEPTON_JETS, Signature
 from monster_hep.nn.assignments import Assignments, ProductAssignments
 from monster_hep.nn.layers import Dense
 from monster_hep.nn.networks import features
-from monster_hep.nn.networks.features import dot, odds_of, peak, squashed
+from monster_hep.nn.networks.features import odds_of, peak, squashed
 from monster_hep.nn.networks.tops import CONDITION_RANGES, Summary, TopNetwork
 from monster_hep.nn.top_pair import OneLepton
-from monster_hep.physics.kinematics import TOP_MASS, W_MASS
+from monster_hep.physics.kinematics import TOP_MASS, W_MASS, minkowski
 
 # Both are ordered by their last slot, so that those of J jets come first.
 _PAIRS = sorted(combinations(range(MAX_JETS), 2), key=max)
@@ -46,7 +46,7 @@ def _at(places: Tensor, *rows: Tensor) -> list[Tensor]:
 
 
 def _log_mass2(p4: Sequence[Tensor], unit: float) -> Tensor:
-    return (dot(p4, p4).relu() * unit**-2 + 0.02).log()
+    return torch.log(minkowski(p4, p4).relu() * unit**-2 + 0.02)
 
 
 def _log_pt2(p4: Sequence[Tensor]) -> Tensor:
@@ -139,7 +139,7 @@ class LeptonJetsNetwork(TopNetwork, name="lepton_jets"):
         pt2, recoil2 = px * px + py * py, (px + x) * (px + x) + (py + y) * (py + y)
         mass2 = (energy * energy - pz * pz - pt2).clamp(min=600.0)
         top_mass = (mass2 * TOP_MASS**-2).log()
-        excess, helicity = 3 * (top_mass - reference), 6 * dot(third, _at(q1, *quark)) / mass2
+        excess, helicity = 3 * (top_mass - reference), 6 * minkowski(third, _at(q1, *quark)) / mass2
         of_top = [excess, peak(excess, 0.6), 2 * pt2 / (pt2 + 3e4), 3 * recoil2 / (recoil2 + 2500)]
         of_top += [helicity, pz / (energy + 1) - speed]
         whole = _applied(self.triple_hidden, self.triple_output, *of_top, third_says, pair_says)
