@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.nuflows import CONTEXT, WIDTH, Coupling, Flow, Standardiser, Subnetwork
+from monster_hep.density.coordinates import Coordinates, Standardised, cartesian
 from monster_hep.model.signature import DILEPTON, VECTOR
 from monster_hep.nn.base import Examples
-from monster_hep.nn.coordinates import Coordinates, Standardised, cartesian
 
 COUPLINGS, LAYERS, JETS = 10, 3, 6
 _TOKEN = 10

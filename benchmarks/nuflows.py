@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 from zuko.transforms import LULinearTransform, MonotonicRQSTransform
 
+from monster_hep.density.coordinates import Coordinates, Standardised, cartesian
 from monster_hep.nn.base import Examples, Trainable
-from monster_hep.nn.coordinates import Coordinates, Standardised, cartesian
 from monster_hep.nn.layers import InputLayer
 from monster_hep.nn.networks.paper import paper_features
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from monster_hep.density.coordinates import Shell, cartesian
 from monster_hep.nn.base import Examples
-from monster_hep.nn.coordinates import Shell, cartesian
 from monster_hep.nn.networks.features import Features
 from monster_hep.nn.networks.ttbar import TtbarNetwork
 

@@ -15,11 +15,11 @@ from benchmarks.nuflows import Draws, NuFlows
 from benchmarks.studies.results import Results
 from benchmarks.studies.trial import SIGNATURE, Trial
 from monster_hep.analysis.streaming import iterate_events
+from monster_hep.density.seen import is_held_out
 from monster_hep.errors import InputError
 from monster_hep.evaluation import plots
 from monster_hep.evaluation.tables import Table
 from monster_hep.model.signature import Signature
-from monster_hep.nn.seen import is_held_out
 
 TIMING_SECONDS = 0.3
 

@@ -9,12 +9,12 @@ import monster_hep as mh
 from benchmarks.nuflows import DRAWS
 from benchmarks.studies.bench import Bench, events_per_second, reco_rate, rounded
 from benchmarks.studies.trial import from_tensor
+from monster_hep.density.coordinates import cartesian
 from monster_hep.evaluation import plots
 from monster_hep.evaluation.comparison import Comparison
 from monster_hep.evaluation.prediction import ETA_GRID, EXAMPLE_EVENTS, Prediction
 from monster_hep.evaluation.tables import Table, figure_table
 from monster_hep.inference.baselines import BASELINE
-from monster_hep.nn.coordinates import cartesian
 
 DEFAULT, UNTOLD = "Default", "Default, no top mass"
 PAPER = "Paper, component"

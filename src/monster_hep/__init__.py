@@ -1,6 +1,8 @@
-"""Neutrino reconstruction for events with one lepton."""
+"""Neutrinos and top quarks from leptons, jets and MET."""
 
 import lazy_loader
+
+__version__ = "0.2.0"
 
 # The names in __init__.pyi are imported on first use, so that nobody waits for torch or coffea.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -6,6 +6,7 @@ from .analysis.nanoevents import select_objects as select_objects
 from .applying.run import apply as apply
 from .errors import DeviceError as DeviceError
 from .errors import InputError as InputError
+from .errors import MissingExtraError as MissingExtraError
 from .errors import ModelFileError as ModelFileError
 from .errors import MonsterError as MonsterError
 from .evaluation.run import evaluate as evaluate
@@ -33,3 +34,5 @@ from .model.recipe import Recipe as Recipe
 from .processor.neutrino import NeutrinoProcessor as NeutrinoProcessor
 from .processor.schema import NeutrinoSchema as NeutrinoSchema
 from .training.run import train as train
+
+__version__: str

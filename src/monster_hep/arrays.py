@@ -11,6 +11,8 @@ from monster_hep.errors import InputError
 
 Array: TypeAlias = NDArray[Any]
 """A NumPy array. On a GPU, a CuPy array or a tensor stands in, through ``namespace``."""
+Numbers: TypeAlias = Any
+"""An array or a tensor, of any shape."""
 Elementwise = TypeVar("Elementwise", bound=Any)
 """An array or a tensor, in code that suits both."""
 Mask: TypeAlias = NDArray[np.bool_]

@@ -13,5 +13,9 @@ class ModelFileError(MonsterError, ValueError):
     """A model file is missing, damaged, too large or from a newer release."""
 
 
+class MissingExtraError(MonsterError, ImportError):
+    """An optional dependency is not installed; the message names the extra."""
+
+
 class DeviceError(MonsterError, RuntimeError):
     """The requested device is not available."""

@@ -3,23 +3,24 @@
 import torch
 from torch import nn
 
+from monster_hep.arrays import namespace
+from monster_hep.density.coordinates import Coordinates, Standardised
 from monster_hep.model.signature import Signature
 from monster_hep.nn.base import Network, Prediction
-from monster_hep.nn.coordinates import Coordinates, Standardised
 from monster_hep.nn.layers import Dense
 
-ONE = Standardised(*torch.tensor([0.0, 0, 0, 60, 60, 1.5]))
+ONE = Standardised(0.0, 0.0, 0.0, 60.0, 60.0, 1.5)
 
 
 class TwoNeutrinos(Coordinates):
     DIMENSIONS = 6
 
     def decode(self, y):
-        return torch.cat([ONE.decode(half) for half in y.split(3)])
+        return namespace(y).concat([ONE.decode(y[:3]), ONE.decode(y[3:])])
 
     def encode(self, vectors):
-        (first, log_first), (second, log_second) = map(ONE.encode, vectors.split(3))
-        return torch.cat((first, second)), log_first + log_second
+        (first, log_first), (second, log_second) = map(ONE.encode, (vectors[:3], vectors[3:]))
+        return namespace(vectors).concat((first, second)), log_first + log_second
 
 
 class Toy(Network, name="toy"):

@@ -11,7 +11,7 @@ from top_events import arguments_for
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 import monster_hep as mh
-from monster_hep.nn.density import Densities
+from monster_hep.density.densities import Densities
 
 MODELS = ("default", "paper")
 

@@ -9,7 +9,7 @@ import fsspec
 import numpy as np
 import pytest
 import uproot
-from coffea.dataset_tools import DataGroupSpec
+from coffea import dataset_tools
 from coffea_jobs import run
 from fsspec.implementations.memory import MemoryFileSystem
 from io_files import assert_same_rows, read_events, read_output, sample_columns, write_tree
@@ -48,7 +48,8 @@ def test_filesets_with_steps_in_every_form(files, applied, tmp_path):
     expected = NUMBERS[:10] + NUMBERS[20:25] + NUMBERS[30:]
     (tmp_path / "set.json.gz").write_bytes(gzip.compress(json.dumps(fileset).encode()))
     (tmp_path / "set.json").write_text(json.dumps(fileset), encoding="utf-8-sig")
-    for form in (fileset, DataGroupSpec(fileset), tmp_path / "set.json.gz", tmp_path / "set.json"):
+    spec = getattr(dataset_tools, "DataGroupSpec", dict)  # new in coffea 2025.10
+    for form in (fileset, spec(fileset), tmp_path / "set.json.gz", tmp_path / "set.json"):
         assert applied(form) == expected
     assert np.concatenate([x.numbers for x in read_events(fileset)]).tolist() == expected
 

@@ -9,7 +9,7 @@ import pytest
 import uproot
 import vector
 from coffea.nanoevents import DelphesSchema, NanoEventsFactory
-from coffea.processor import IterativeExecutor, Runner, SimpleCheckpointer
+from coffea.processor import IterativeExecutor, Runner
 from coffea_jobs import (
     CMS_BTAG,
     CMS_FILE,
@@ -213,7 +213,8 @@ def test_skipbadfiles_does_not_swallow_a_failed_write(reco, sample_path, tmp_pat
 
 
 def test_checkpoints_of_another_estimator_are_refused(reco, sample_path, tmp_path):
-    checkpointer = SimpleCheckpointer(str(tmp_path), verbose=False)
+    checkpointing = pytest.importorskip("coffea.processor.checkpointer")
+    checkpointer = checkpointing.SimpleCheckpointer(str(tmp_path), verbose=False)
     run(mh.NeutrinoProcessor(reco, btag="btag"), sample_path, checkpointer=checkpointer)
     other = mh.NeutrinoProcessor(mh.NeutrinoReconstructor(estimator="component"), btag="btag")
     with pytest.raises(InputError, match="checkpoint folder"):

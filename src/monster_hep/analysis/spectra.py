@@ -9,7 +9,7 @@ import numpy as np
 from monster_hep.arrays import Array, Positions
 from monster_hep.events.flat import masses_of
 from monster_hep.model.signature import Signature
-from monster_hep.physics.kinematics import Momentum, cos_theta_star, delta_phi, mass_of
+from monster_hep.physics.kinematics import Momentum, cos_theta_star, delta_phi, mass_of, rapidity
 
 Histogram = Any  # a hist.Hist, whose own annotations cannot follow indexing
 Quantities = dict[str, Array]
@@ -55,8 +55,7 @@ def quantities(
     for name, prefix in signature.vectors.items():
         parts = (vector := Momentum.of(columns, prefix)).components()
         if signature.outputs[name] == "massive_vector":
-            rapidity = np.arcsinh(parts["pz"] / np.hypot(vector.pt, vector.mass))
-            parts |= {"rapidity": rapidity, "mass": vector.mass}
+            parts |= {"rapidity": rapidity(vector), "mass": vector.mass}
         found |= {prefix + key: values for key, values in parts.items()}
     if masses := signature.named("mass"):  # the truth has only the vectors
         found |= (

@@ -4,13 +4,13 @@ import os
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt, SkipValidation
 from tqdm import tqdm
 
+from monster_hep import __version__
 from monster_hep.analysis.audit import choices_in, judge
 from monster_hep.applying.outputs import Known, Output, Outputs, is_folder, one_each, one_for_all
 from monster_hep.applying.summary import Summary
@@ -126,7 +126,7 @@ def _about(
 ) -> dict[str, Any]:
     """What every output says of how it was made."""
     trees = sorted({read.tree or file.tree or "" for file in known} - {"", "Events"})
-    made_by = {"version": version("monster-hep"), "fingerprint": reco.fingerprint, "trees": trees}
+    made_by = {"version": __version__, "fingerprint": reco.fingerprint, "trees": trees}
     settings = digest(
         [made_by, asdict(replace(read, tree=None)), entries, file_format == "parquet"]
     )

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from monster_hep.applying.tasks import ChunkOutput, Task
-from monster_hep.errors import InputError, MonsterError
+from monster_hep.errors import MonsterError
+from monster_hep.extras import require
 
 # The work left on one file, in order: tasks, and those of them that were submitted.
 _Queue = deque[Task | Future[list[ChunkOutput | Task]]]
@@ -62,10 +63,9 @@ class Workers:
 def start_workers(count: int, scheduler: str | None, *, uses_gpu: bool) -> Iterator[Workers]:
     """Connect to ``scheduler``, or start ``count`` local processes if that is more than one."""
     if scheduler is not None:
-        try:
-            from distributed import Client
-        except ImportError as error:
-            raise InputError("a scheduler needs: pip install 'monster-hep[cluster]'") from error
+        require("cluster", "a scheduler", "distributed")
+        from distributed import Client
+
         with Client(scheduler, set_as_default=False) as client:
             threads = sum(client.nthreads().values())
             yield Workers(client.get_executor(pure=False), max(threads, count))

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from monster_hep import __version__
 from monster_hep.cli import commands
 from monster_hep.errors import MonsterError
 
@@ -21,9 +22,9 @@ class _Group(click.Group):
 
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="monster-hep")
+@click.version_option(__version__)
 def main() -> None:
-    """Reconstruct the neutrino of events with one lepton."""
+    """Reconstruct neutrinos and top quarks from leptons, jets and MET."""
 
 
 for _command in (

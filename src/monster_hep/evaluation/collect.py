@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from monster_hep.analysis.chunks import NOMINAL, reconstruct
+from monster_hep.density.seen import TrainedEvents
 from monster_hep.errors import InputError
 from monster_hep.evaluation.prediction import (
     EXAMPLE_EVENTS,
@@ -22,7 +23,6 @@ from monster_hep.inference.method import Method
 from monster_hep.inference.reconstructor import NeutrinoReconstructor
 from monster_hep.model.info import JetCuts
 from monster_hep.model.signature import Signature
-from monster_hep.nn.seen import TrainedEvents
 
 CHUNK_SIZE = 20_000
 _UNSEEN, _ANSWERED = "that trained no model", "answered by every method"

@@ -5,7 +5,6 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import hist
 import numpy as np
 from tqdm import tqdm
 
+from monster_hep import __version__
 from monster_hep.analysis.spectra import Histogram
 from monster_hep.analysis.streaming import iterate_events
 from monster_hep.atomic import atomic_path, destination
@@ -124,7 +124,7 @@ def evaluate(
         True
     """
     recos = _labelled(models)
-    facts = {"Version": f"monster_hep {version('monster-hep')}"}
+    facts = {"Version": f"monster_hep {__version__}"}
     signature = joint_signature(recos.values())
     chunks: Iterable[Events]
     if isinstance(inputs, Objects):

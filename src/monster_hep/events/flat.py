@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from monster_hep.arrays import Array, Mask, Positions
+from monster_hep.arrays import Array, Mask, Numbers, Positions, namespace
 from monster_hep.events import buffers
 from monster_hep.model.signature import Signature
 from monster_hep.physics.kinematics import Momentum, mass_of
@@ -36,6 +36,13 @@ def masses_of(signature: Signature, rows: Mapping[str, Any]) -> dict[str, Any]:
     """A signature's outputs of the kind "mass", as its vectors' rows give them."""
     massive = [Momentum.of(rows, signature.vectors[k]) for k in signature.named("massive_vector")]
     return {name: mass_of(*massive) for name in signature.named("mass")}
+
+
+def with_masses(signature: Signature, vectors: Numbers) -> Numbers:
+    """Return the vectors' rows, then the masses that follow from them."""
+    masses = masses_of(signature, dict(zip(signature.vector_rows, vectors, strict=True)))
+    rows = [mass[None] for mass in masses.values()]
+    return namespace(vectors).concat((vectors, *rows)) if rows else vectors
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,21 @@
 """Each event's full distribution of the momenta that a model reconstructs."""
 
 import copy
-import math
+from functools import partial
 from typing import Annotated, Any
 
 import awkward as ak
 import numpy as np
-import torch
 from pydantic import Field, NonNegativeInt
-from torch import Tensor
 
-from monster_hep.arrays import Array, namespace, spread
+from monster_hep.arrays import Array, Numbers, namespace, spread
+from monster_hep.density.densities import Densities, Density
+from monster_hep.density.networks import LEADING
+from monster_hep.density.quantities import Quantity, quantities
 from monster_hep.errors import InputError
 from monster_hep.events.buffers import Layout
 from monster_hep.events.cleaning import Cleaned
-from monster_hep.events.flat import EventSource
+from monster_hep.events.flat import EventSource, with_masses
 from monster_hep.events.objects import given_vectors
 from monster_hep.events.results import (
     indices,
@@ -27,19 +28,12 @@ from monster_hep.events.results import (
 from monster_hep.inference.engine import Request
 from monster_hep.inference.runtimes import Runtime
 from monster_hep.model.info import ModelInfo
-from monster_hep.model.signature import DIRECTION, JOINT, VECTOR, Signature
-from monster_hep.nn.base import LEADING, with_masses
-from monster_hep.nn.coordinates import cartesian
-from monster_hep.nn.density import Densities, Density
-from monster_hep.nn.threads import torch_threads
+from monster_hep.model.signature import DIRECTION, JOINT, Signature
 from monster_hep.options import checked_call
 from monster_hep.physics.kinematics import gev_per_unit
 
-QUANTITIES = ("px", "py", "pz", "pt", "eta", "w_mass")
 MAX_VALUES = 250_000_000
 """The most draws or grid points that one result may hold, over all its events."""
-_DRAWS = 2048
-_GRID_AT_ONCE = 64
 
 
 def _assignment_rows(signature: Signature) -> list[str]:
@@ -59,40 +53,6 @@ def posterior_request(runtime: Runtime, signature: Signature) -> Request:
         return rows
 
     return Request("posterior", len(DIRECTION) + runtime.rows["posterior"], finish)
-
-
-def _quantity(name: str, vector: Tensor, lepton: Tensor) -> Tensor:
-    (pt, eta, phi, *_), (lepton_pt, lepton_eta, lepton_phi) = vector, lepton
-    if name == "w_mass":
-        return torch.sqrt(
-            2 * lepton_pt * pt * ((eta - lepton_eta).cosh() - (phi - lepton_phi).cos())
-        )
-    if name == "rapidity":
-        return torch.asinh(pt * eta.sinh() / pt.hypot(vector[3]))
-    if name in VECTOR:
-        return vector[VECTOR.index(name)]
-    return cartesian(vector)[QUANTITIES.index(name)]
-
-
-def _quantities(signature: Signature) -> dict[str, tuple[str, str]]:
-    """What has a marginal, each with the prefix of its vector and its own name."""
-    found = {name: ("", name) for name in signature.named("mass")}
-    for vector, prefix in signature.vectors.items():
-        is_massive = signature.outputs[vector] == "massive_vector"
-        names = (*QUANTITIES[:-1], *("rapidity", "mass") * is_massive) if prefix else QUANTITIES
-        found |= {prefix + name: (prefix, name) for name in names}
-    return found
-
-
-def _smoothed(draws: Tensor, grid: Tensor) -> Tensor:
-    """Return a kernel estimate of the draws' density, at half Silverman's width for two peaks."""
-    ordered = draws.sort(0).values
-    width = 0.33 * (ordered[3 * _DRAWS // 4] - ordered[_DRAWS // 4]) * _DRAWS**-0.2
-    scaled, sums = (draws / width).float(), []
-    for points in (grid / width).float().split(_GRID_AT_ONCE):
-        distance2 = (points.unsqueeze(1) - scaled).square_().clamp_(max=100)
-        sums.append(distance2.mul_(-0.5).exp_().mean(1))
-    return torch.cat(sums).div(width * math.sqrt(2 * math.pi))
 
 
 class Posterior:
@@ -124,11 +84,11 @@ class Posterior:
         self._signature, self._valid = info.signature, status == 0
         self._xp, self._scale = source.xp, gev_per_unit(source.units)
         self._record, self._behavior = vector_type(like)
-        values = torch.as_tensor(rows[:, self._valid], device=device)
-        self._lepton, values = values.tensor_split([len(DIRECTION)])
-        _, eta, phi = self._lepton
-        numbers = None if (given := source.numbers) is None else given[self._valid]
-        self._densities = Densities(info, values, (eta, phi), numbers)
+        self._device = device
+        values = self._moved(rows if self._valid.all() else rows[:, self._valid])
+        self._lepton, values = values[: len(DIRECTION)], values[len(DIRECTION) :]
+        numbers = None if (given := source.numbers) is None else self._moved(given[self._valid])
+        self._densities = Densities(info, values, self._lepton[1:], numbers)
 
     def __len__(self) -> int:
         return len(self._valid)
@@ -143,24 +103,32 @@ class Posterior:
         part._densities.keys = self._densities.keys[at]
         return part
 
-    def _rows(self, values: Tensor) -> Array:
+    def _moved(self, values: Array) -> Numbers:
+        """Put an array where the mixtures are: on a GPU, as a tensor."""
+        if self._device == "cpu":
+            return values
+        import torch
+
+        return torch.as_tensor(values, device=self._device)
+
+    def _rows(self, values: Numbers) -> Array:
         """Turn (..., valid events) into (all events, ...), where the inputs were."""
-        values = values.movedim(-1, 0)
-        moved = values.cpu().numpy() if self._xp is np else self._xp.from_dlpack(values)
-        return spread(moved, self._valid)
+        values = namespace(values).moveaxis(values, -1, 0)
+        if self._device != "cpu":
+            values = values.cpu().numpy() if self._xp is np else self._xp.from_dlpack(values)
+        return spread(values, self._valid)
 
     def _array(self, content: Layout) -> ak.Array:
         return ak.Array(optional(content, self._valid), behavior=self._behavior)
 
-    def _vectors(self, rows: Tensor, *further: str) -> ak.Array:
+    def _vectors(self, rows: Numbers, *further: str) -> ak.Array:
         """Return lists of records from vector rows and ``further`` ones, (rows, size, events)."""
         signature = self._signature
         names = (*signature.vector_rows, *signature.named("mass"), *further)
         size = len(signature.vector_rows)
         if signature.named("mass"):
-            with torch_threads(1):
-                rows = torch.cat((with_masses(signature, rows[:size]), rows[size:]))
-        columns = {k: self._rows(row.float()).ravel() for k, row in zip(names, rows, strict=True)}
+            rows = namespace(rows).concat((with_masses(signature, rows[:size]), rows[size:]))
+        columns = {k: self._rows(row).ravel() for k, row in zip(names, rows, strict=True)}
         for name in columns.keys() & signature.momenta if self._scale != 1 else ():
             columns[name] /= self._scale
         for prefix in signature.vectors.values():
@@ -176,18 +144,12 @@ class Posterior:
                 f"{MAX_VALUES:,} that a result may hold: ask for fewer, or take the events in parts"
             )
 
-    def _gev_per_unit(self, quantity: str) -> float:
-        if quantity not in (known := _quantities(self._signature)):
-            raise InputError(f"quantity must be one of {', '.join(known)}, not {quantity!r}")
-        return 1.0 if quantity.endswith(("eta", "rapidity")) else self._scale
-
-    def _drawn(self, quantity: str, density: Density, lepton: Tensor) -> Tensor:
-        """Return draws of one quantity, (draws, N)."""
-        signature, rows = self._signature, density.sample(_DRAWS, 0)
-        if quantity in signature.outputs:
-            return with_masses(signature, rows)[signature.answer_rows.index(quantity)]
-        prefix, name = _quantities(signature)[quantity]
-        return _quantity(name, rows[signature.answer_rows.index(f"{prefix}pt") :][:4], lepton)
+    def _quantity(self, name: str) -> tuple[Quantity, float]:
+        """A quantity, and the size of the call's unit of it."""
+        known = quantities(self._signature, self._densities.coordinates)
+        if name not in known:
+            raise InputError(f"quantity must be one of {', '.join(known)}, not {name!r}")
+        return known[name], 1.0 if name.endswith(("eta", "rapidity")) else self._scale
 
     @property
     def assignments(self) -> ak.Array:
@@ -208,21 +170,22 @@ class Posterior:
     def components(self) -> ak.Array:
         """The K components of each event: four-vectors at their means, with a ``weight``."""
 
-        def describe(density: Density) -> Tensor:
+        def describe(density: Density) -> Numbers:
             means = density.coordinates.decode(density.mixture.mean)
-            return torch.cat((means, density.mixture.log_weight.exp().unsqueeze(0)))
+            return density.mixture.xp.concat((means, density.mixture.weight[None]))
 
         return self._vectors(self._densities.map(describe, 4), "weight")
 
     @property
     def parameters(self) -> ak.Array:
         """Each component's ``weight``, ``mean`` and ``cholesky``, in the mixture's coordinates."""
+        xp = self._densities.xp
         parts = {
-            "weight": lambda density: density.mixture.log_weight.exp(),
-            "mean": lambda density: density.mixture.mean.movedim(-2, 0),
-            "cholesky": lambda density: density.mixture.cholesky().movedim(-2, 0),
+            "weight": lambda density: density.mixture.weight,
+            "mean": lambda density: xp.moveaxis(density.mixture.mean, -2, 0),
+            "cholesky": lambda density: xp.moveaxis(density.mixture.cholesky(), -2, 0),
         }
-        fields = {name: self._rows(self._densities.map(part, 4)) for name, part in parts.items()}
+        fields = {k: self._rows(self._densities.map(x, 4, double=True)) for k, x in parts.items()}
         return self._array(ak.zip(fields, depth_limit=2).layout)
 
     def log_prob(self, neutrino: Any) -> ak.Array:
@@ -241,7 +204,8 @@ class Posterior:
         )
         if (count := points.shape[1]) != len(self):
             raise InputError(f"neutrino has {count} events but the posterior has {len(self)}")
-        values = self._rows(self._densities.map(Density.log_prob, 1, points[:, self._valid]))
+        points = self._moved(points[:, self._valid])
+        values = self._rows(self._densities.map(Density.log_prob, 8, points, double=True))
         return ak.Array(optional(ak.contents.NumpyArray(values), self._valid & ~np.isnan(values)))
 
     @checked_call
@@ -250,45 +214,29 @@ class Posterior:
     ) -> ak.Array:
         """Return ``n`` draws of each event's vectors, which depend only on it and on ``seed``."""
         self._check_size(n, "draws")
-        return self._vectors(self._densities.map(lambda each: each.sample(n, seed).float(), n))
+        return self._vectors(self._densities.map(lambda each: each.sample(n, seed), max(n, 8)))
 
     def marginal(self, quantity: str, values: Any) -> ak.Array:
         """Return each event's density of one quantity on a common grid of ``values``.
 
         The quantity is "px", "py", "pz", "pt", "eta" or "w_mass". The result is exact where it
         runs along one of the mixture's coordinates: px, py and eta for the paper's network, and
-        the W mass for the default one. Otherwise it is a kernel estimate from 2,048 draws. A ttbar
+        the W mass for the default one. Otherwise it is a kernel estimate from even draws. A ttbar
         model has "m_tt", and for each vector names such as "neutrino_pz" and "top_rapidity".
         """
-        scale, exact = self._gev_per_unit(quantity), quantity in self._densities.coordinates.AXES
+        of, scale = self._quantity(quantity)
         self._check_size(np.size(values), "values")
-        grid = torch.tensor(np.asarray(values, np.float64).reshape(-1, 1) * scale)
-        grid = grid.to(self._lepton.device)
-
-        def on_grid(density: Density, lepton: Tensor) -> Tensor:
-            if not exact:
-                return _smoothed(self._drawn(quantity, density, lepton), grid) * scale
-            axis = density.coordinates.axis(quantity)
-            coordinate, slope = axis.to_coordinate(grid)
-            return density.mixture.marginal(axis.number, coordinate) * slope * scale
-
-        densities = self._densities.map(on_grid, len(grid) if exact else _DRAWS, self._lepton)
-        return self._array(ak.contents.NumpyArray(self._rows(densities)).to_RegularArray())
+        grid = self._moved(np.asarray(values, np.float64).reshape(-1, 1) * scale)
+        work, points = partial(of.marginal, grid), max(len(grid), of.points)
+        found = self._densities.map(work, points, self._lepton, double=of.is_exact) * scale
+        return self._array(ak.contents.NumpyArray(self._rows(found)).to_RegularArray())
 
     @checked_call
     def interval(
         self, quantity: str, level: Annotated[float, Field(gt=0, lt=1)] = 0.68
     ) -> ak.Array:
         """Return the ``low`` and ``high`` ends of a central interval; exact where marginals are."""
-        scale, exact = self._gev_per_unit(quantity), quantity in self._densities.coordinates.AXES
-        tails = self._lepton.new_tensor([(1 - level) / 2, (1 + level) / 2], dtype=torch.float64)
-
-        def ends(density: Density, lepton: Tensor) -> Tensor:
-            if not exact:
-                draws = self._drawn(quantity, density, lepton)
-                return draws.sort(0).values[(tails * _DRAWS).long()]
-            axis = density.coordinates.axis(quantity)
-            return axis.from_coordinate(density.mixture.quantile(axis.number, tails))
-
-        low, high = self._densities.map(ends, 2 if exact else _DRAWS, self._lepton) / scale
+        of, scale = self._quantity(quantity)
+        work = partial(of.quantiles, [(1 - level) / 2, (1 + level) / 2])
+        low, high = self._densities.map(work, of.points, self._lepton, double=of.is_exact) / scale
         return self._array(ak.zip({"low": self._rows(low), "high": self._rows(high)}).layout)

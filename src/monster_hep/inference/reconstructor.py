@@ -8,22 +8,24 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 import awkward as ak
 from pydantic import Field, InstanceOf, NonNegativeInt, PositiveInt
 
-from monster_hep.arrays import Array, namespace
+from monster_hep.arrays import Array
+from monster_hep.density.densities import Densities
 from monster_hep.errors import InputError
 from monster_hep.events.arguments import Arguments, gathered
 from monster_hep.events.cleaning import Cleaned
 from monster_hep.events.flat import EventSource, FlatResult
+from monster_hep.extras import require
 from monster_hep.inference import engine, method
+from monster_hep.inference.posterior import Posterior, posterior_request
 from monster_hep.inference.runtimes import runtime_for
 from monster_hep.model.file import Model, load
 from monster_hep.options import checked_call
 
 if TYPE_CHECKING:
-    from monster_hep.inference.posterior import Posterior
     from monster_hep.nn.base import Network
 
 POSTERIOR_ESTIMATORS = ("lbfgs", "empirical", "sample")
-"""Estimators that work on the mixture, in torch, and not inside the model's graph."""
+"""Estimators that work on the mixture, and not inside the model's graph."""
 MAX_DRAWS = 100_000
 _RADIUS_PER_VARIANCE = 0.3  # fitted on smeared training events; a point follows noisy MET in part
 
@@ -172,13 +174,14 @@ class NeutrinoReconstructor:
         event: Any = None,
         units: str = "GeV",
         **extras: Any,
-    ) -> "Posterior":
+    ) -> Posterior:
         """Return each event's full distribution. It takes the same arguments as a call."""
         source = Arguments(gathered(locals()), self.signature, units)
         return self.solve_together([], source, posterior=True, like=lepton)[1][0]
 
     def module(self, fold: int = 0) -> "Network":
         """Return a copy of the torch module, which takes the tensors of ``pad_events``."""
+        require("torch", "the torch module")
         from monster_hep.nn.build import load_network
 
         return load_network(self.model, fold).to("cpu" if self.device == "torch" else self.device)
@@ -194,15 +197,13 @@ class NeutrinoReconstructor:
         *,
         posterior: bool = False,
         like: Any = None,
-    ) -> tuple[list[FlatResult], list["Posterior"]]:
+    ) -> tuple[list[FlatResult], list[Posterior]]:
         """Answer by several estimators of this model, and its posterior, from one pass of it."""
         names = self.signature.answer_rows
         requests = [engine.Request(reco._output, len(names), reco._finish) for reco in recos]
         outputs = dict.fromkeys([*(each.output for each in requests), *["posterior"] * posterior])
         runtime = runtime_for(self.model, tuple(outputs), self.device)
         if posterior:
-            from monster_hep.inference.posterior import Posterior, posterior_request
-
             requests.append(posterior_request(runtime, self.signature))
         values, status = engine.infer(runtime, self.info, source, requests, self.threads)
         results = []
@@ -215,14 +216,10 @@ class NeutrinoReconstructor:
         return results, [Posterior(self.info, values, status, source, runtime.device, like)]
 
     def _finish(self, values: Array, cleaned: Cleaned) -> Array:
-        xp, batch, names = namespace(values), cleaned.batch, self.signature.answer_rows
+        batch, names = cleaned.batch, self.signature.answer_rows
         if self.estimator in POSTERIOR_ESTIMATORS:
-            from monster_hep.nn.density import Densities
-
             densities = Densities(self.info, values, batch.direction(), batch.numbers)
-            values = xp.asarray(
-                densities.estimate(self.estimator, self.seed, self.draws, self.max_iterations)
-            )
+            values = densities.estimate(self.estimator, self.seed, self.draws, self.max_iterations)
         values = values[: len(names)] + 0  # a copy, since estimators may share an output
         cleaned.restore_indices(values, names)
         if cleaned.unseen_variance is not None:

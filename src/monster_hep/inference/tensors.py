@@ -2,17 +2,19 @@
 
 import os
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from monster_hep.events.arguments import Arguments, gathered
 from monster_hep.events.conditions import check_constants
 from monster_hep.events.padding import PaddedEvents, pad
 from monster_hep.events.plausibility import check_sample
+from monster_hep.extras import require
 from monster_hep.model.file import load
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 @np.errstate(all="ignore")
@@ -29,7 +31,7 @@ def pad_events(
     units: str = "GeV",
     model: str | os.PathLike[str] = "default",
     **extras: Any,
-) -> PaddedEvents[Tensor]:
+) -> "PaddedEvents[Tensor]":
     """Clean, cut, sort and pad events as the reconstructor does for ``model``.
 
     The other arguments are the reconstructor's. ``reco.module()(*padded[:4])`` gives its answer.
@@ -39,6 +41,9 @@ def pad_events(
         >>> pad_events(**mh.select_objects(mh.sample_events()).arguments()).jets.shape
         torch.Size([2000, 10, 5])
     """
+    require("torch", "pad_events")
+    import torch
+
     info = load(model).info
     signature = replace(info.signature, flavour=True)
     events = (source := Arguments(gathered(locals()), signature, units)).read(slice(0, len(source)))

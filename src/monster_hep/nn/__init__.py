@@ -1,4 +1,4 @@
-"""All the torch mathematics.
+"""The networks, in torch.
 
 Events lie along the last axis of every tensor, so that each quantity is one contiguous array.
 """

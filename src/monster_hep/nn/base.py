@@ -2,26 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias, cast
 
 import torch
 from torch import Tensor, nn
 
-from monster_hep.events.flat import masses_of
+from monster_hep.density.coordinates import Coordinates
+from monster_hep.density.mixture import Mixture
+from monster_hep.density.networks import COORDINATES
+from monster_hep.events.flat import with_masses
 from monster_hep.events.padding import NO_JET, PaddedEvents
 from monster_hep.model.architectures import Architecture
 from monster_hep.model.info import JetCuts
 from monster_hep.model.recipe import Recipe
 from monster_hep.model.signature import Signature, extra
 from monster_hep.nn.assignments import Assignments
-from monster_hep.nn.coordinates import Coordinates
 from monster_hep.nn.layers import InputLayer
-from monster_hep.nn.mixture import Mixture
 
 Examples: TypeAlias = PaddedEvents[Tensor]
 
-LEADING = 5
-"""How many of the likeliest assignments a posterior holds."""
 NETWORKS: dict[str, type["Network"]] = {}
 """Every network that has been defined with a name."""
 
@@ -49,12 +48,6 @@ class Prediction(NamedTuple):
     def mixture(self) -> Mixture:
         """The density in the coordinates."""
         return Mixture.from_raw(self.raw, self.coordinates.DIMENSIONS)
-
-
-def with_masses(signature: Signature, vectors: Tensor) -> Tensor:
-    """Return the vectors' rows, then the masses that follow from them."""
-    masses = masses_of(signature, dict(zip(signature.vector_rows, vectors, strict=True)))
-    return torch.cat((vectors, torch.stack(list(masses.values())))) if masses else vectors
 
 
 class Trainable(nn.Module, ABC):
@@ -99,6 +92,8 @@ class Network(Trainable):
         super().__init_subclass__()
         if name is not None:
             NETWORKS[name] = cls
+            cls.COORDINATES = COORDINATES.get(name) or cls.COORDINATES
+            COORDINATES[name] = cls.COORDINATES
 
     def __init__(self, shape: Architecture, signature: Signature) -> None:
         super().__init__()
@@ -113,7 +108,7 @@ class Network(Trainable):
     def estimate(self, estimator: str, prediction: Prediction) -> Tensor:
         """Return the vectors' rows by one of ``ESTIMATORS``, then any mass and radius."""
         heaviest = prediction.coordinates.decode(prediction.mixture.heaviest_mean())
-        return with_masses(self.signature, heaviest)
+        return cast(Tensor, with_masses(self.signature, heaviest))
 
     def jet_outputs(self, prediction: Prediction) -> dict[str, Tensor]:
         """Return each role's slot and probability, (1, N)."""
@@ -157,7 +152,8 @@ class Network(Trainable):
 
     def density_loss(self, prediction: Prediction, examples: Examples) -> Tensor:
         """The negative log likelihood, in the mixture's coordinates."""
-        return -prediction.mixture.log_prob(prediction.coordinates.encode(examples.truth)[0])
+        y, _ = prediction.coordinates.encode(examples.truth)
+        return cast(Tensor, -prediction.mixture.log_prob(y))
 
     def jet_loss(self, prediction: Prediction, examples: Examples) -> Tensor:
         """The cross entropy of each role that is labelled."""

@@ -10,12 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from monster_hep.arrays import Array
+from monster_hep.density.networks import coordinates_of
+from monster_hep.density.seen import TrainedEvents
 from monster_hep.errors import InputError, ModelFileError
 from monster_hep.model.file import Model, pack
 from monster_hep.model.info import ModelInfo
 from monster_hep.nn import networks  # noqa: F401  (defines the built-in ones)
 from monster_hep.nn.base import NETWORKS, Network
-from monster_hep.nn.seen import TrainedEvents
 
 _OPSET = 20
 _IR_VERSION = 9
@@ -23,8 +24,7 @@ _IR_VERSION = 9
 
 def network_class(info: ModelInfo) -> type[Network]:
     """Return the class of a model's network."""
-    if info.architecture not in NETWORKS:
-        raise ModelFileError(f"import the module that defines the network {info.architecture!r}")
+    coordinates_of(info)  # refuses an unknown one
     return NETWORKS[info.architecture]
 
 

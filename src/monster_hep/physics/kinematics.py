@@ -58,6 +58,13 @@ def to_polar(px: Array, py: Array, pz: Array) -> tuple[Array, Array, Array]:
     return pt, np.arcsinh(pz / pt), np.arctan2(py, px)
 
 
+def rapidity(vectors: Momentum) -> Array:
+    """Return the rapidity along the beam."""
+    xp, (pt, eta, _, mass) = namespace(vectors.pt), vectors
+    along: Array = xp.asinh(pt * xp.sinh(eta) / xp.sqrt(pt * pt + mass * mass))
+    return along
+
+
 def delta_phi(a: Array, b: Array | float) -> Array:
     """Return ``a - b`` wrapped into [-pi, pi]."""
     difference = a - b

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
@@ -15,6 +14,7 @@ import awkward as ak
 import numpy as np
 from coffea.processor import ProcessorABC
 
+from monster_hep import __version__
 from monster_hep.analysis import spectra
 from monster_hep.analysis.audit import audit, choices_in, judge
 from monster_hep.analysis.chunks import (
@@ -51,8 +51,6 @@ from monster_hep.physics.kinematics import Momentum
 from monster_hep.processor.folder import ChunkFiles
 from monster_hep.processor.merging import SHARES, fileset_order, settle, share_of
 from monster_hep.processor.rows import Chunk, Rows
-
-_VERSION = version("monster-hep")
 
 
 class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
@@ -106,7 +104,7 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
             self._read = replace(self._read, layout=load_layout(self._read.layout))
         self._output = None if output is None else writable(output, folder=True).absolute()
         rows_follow = asdict(replace(self._read, truth=None, weight=()))
-        self._settings = [_VERSION, self.reco.fingerprint, rows_follow, _code_of(select)]
+        self._settings = [__version__, self.reco.fingerprint, rows_follow, _code_of(select)]
         self._file_format, self._keep_rows = file_format, keep_rows
 
     def add_columns(self, events: ak.Array) -> Objects:
@@ -218,7 +216,7 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
                 "metadata={'dataset': ..., 'filename': ..., 'entrystart': ...}"
             )
         about = {
-            "version": _VERSION,
+            "version": __version__,
             "fingerprint": self.reco.fingerprint,
             "estimator": self.reco.estimator,
             "inputs": [Path(str(file)).name],

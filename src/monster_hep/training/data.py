@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from monster_hep.arrays import Array
+from monster_hep.density.seen import is_held_out
 from monster_hep.errors import InputError
 from monster_hep.events.conditions import check_constants
 from monster_hep.events.flat import Events
@@ -17,7 +18,6 @@ from monster_hep.io.plan import no_truth_for
 from monster_hep.model.info import JetCuts
 from monster_hep.model.signature import Signature, extra
 from monster_hep.nn.base import Examples
-from monster_hep.nn.seen import is_held_out
 from monster_hep.physics.kinematics import MAX_PT
 from monster_hep.training.top_mass import simulated_masses
 
@@ -86,7 +86,7 @@ def collect(
 
 def split(examples: Examples, validation_fraction: float) -> tuple[Examples, Examples]:
     """Return training and validation events."""
-    held_out = is_held_out(examples, validation_fraction)
+    held_out = torch.from_numpy(is_held_out(examples, validation_fraction))
     if held_out.all() or not held_out.any():
         raise InputError(
             f"a validation_fraction of {validation_fraction} leaves one side of "

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from monster_hep.arrays import Array
 from monster_hep.events.cleaning import Batch
+from monster_hep.extras import require
 from monster_hep.model.file import Model
 
 
@@ -42,6 +43,7 @@ def runtime_for(model: Model, outputs: tuple[str, ...], device: str) -> Runtime:
         from monster_hep.inference.runtimes.onnx_cpu import OnnxRuntime
 
         return OnnxRuntime(model, outputs)
+    require("torch", f"the device {device!r}")
     from monster_hep.inference.runtimes.torch_module import CudaRuntime, TorchRuntime
 
     return (

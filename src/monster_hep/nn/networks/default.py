@@ -5,10 +5,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from monster_hep.density.coordinates import onto_shell
 from monster_hep.model.architectures import GeneralArchitecture
 from monster_hep.model.signature import Signature
 from monster_hep.nn.base import Examples, Prediction
-from monster_hep.nn.coordinates import WideShell, onto_shell
 from monster_hep.nn.layers import Dense
 from monster_hep.nn.networks import features
 from monster_hep.nn.networks.features import Features, Told
@@ -47,7 +47,6 @@ class DefaultNetwork(SetNetwork, name="default"):
     )
     SHAPE = GeneralArchitecture
     RECIPE = replace(SetNetwork.RECIPE, epochs=40, learning_rate=0.008, weight_decay=0.005)
-    COORDINATES = WideShell
     ESTIMATORS = ("adaptive", "on_shell", "unconstrained", "median", "component")
 
     def __init__(self, shape: GeneralArchitecture, signature: Signature) -> None:

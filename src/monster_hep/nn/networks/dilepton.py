@@ -26,7 +26,6 @@ from monster_hep.nn.networks.features import (
     squashed,
 )
 from monster_hep.nn.networks.tops import CONDITION_RANGES, Summary, TopNetwork
-from monster_hep.nn.top_pair import TwoLeptons
 from monster_hep.physics.kinematics import TOP_MASS, W_MASS, minkowski
 
 _HALF_W2 = 0.5 * W_MASS**2
@@ -153,7 +152,6 @@ class DileptonNetwork(TopNetwork, name="dilepton"):
     SIGNATURE = replace(DILEPTON, conditions=CONDITION_RANGES)
     SHAPE = DileptonArchitecture
     RECIPE = replace(TopNetwork.RECIPE, epochs=35, learning_rate=0.015, weight_decay=0.02)
-    COORDINATES = TwoLeptons
     CACHE_EVENTS = 3072
     EVENT_FEATURES = 21 + 35
     # Of each side: the lepton, the neutrino and the b. Then MET, the other jets, and where each

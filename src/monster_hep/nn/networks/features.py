@@ -13,8 +13,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from monster_hep.density.coordinates import Shell, WideShell
 from monster_hep.model.signature import CONDITIONS, Signature
-from monster_hep.nn.coordinates import Shell, WideShell
 from monster_hep.physics.kinematics import TOP_MASS, W_MASS, minkowski
 
 EVENT_FEATURES, JET_FEATURES = 23, 24

@@ -21,7 +21,6 @@ from monster_hep.nn.layers import Dense
 from monster_hep.nn.networks import features
 from monster_hep.nn.networks.features import odds_of, peak, squashed
 from monster_hep.nn.networks.tops import CONDITION_RANGES, Summary, TopNetwork
-from monster_hep.nn.top_pair import OneLepton
 from monster_hep.physics.kinematics import TOP_MASS, W_MASS, minkowski
 
 # Both are ordered by their last slot, so that those of J jets come first.
@@ -61,7 +60,6 @@ def _applied(first: Dense, second: Dense, *inputs: Tensor) -> Tensor:
 class LeptonJetsNetwork(TopNetwork, name="lepton_jets"):
     SIGNATURE = replace(LEPTON_JETS, conditions=CONDITION_RANGES)
     RECIPE = replace(TopNetwork.RECIPE, epochs=55)
-    COORDINATES = OneLepton
     CACHE_EVENTS = 1024
     EVENT_FEATURES = features.EVENT_FEATURES + features.TOLD_EVENT_FEATURES + 34
     # The lepton; the centre and half the distance of the W-mass solutions; MET; the leptonic b,

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from monster_hep.density.coordinates import Standardised, cartesian
 from monster_hep.model.architectures import PaperArchitecture
 from monster_hep.model.signature import Signature
 from monster_hep.nn.base import Examples, Network, Prediction
-from monster_hep.nn.coordinates import Standardised, cartesian
 from monster_hep.nn.layers import InputLayer, extra_layer
 
 _MASKED = -1e9
@@ -59,7 +59,7 @@ class PaperNetwork(Network, name="paper"):
     """Per-object projections, an encoder, class attention and a mixture in (px, py, eta)."""
 
     SIGNATURE = Signature(collection="Neutrino", outputs={"neutrino": "vector"}, flavour=True)
-    COORDINATES, SHAPE = Standardised, PaperArchitecture
+    SHAPE = PaperArchitecture
     CACHE_EVENTS = 64
     target_scales: Tensor
 

@@ -6,11 +6,11 @@ from abc import abstractmethod
 import torch
 from torch import Tensor, nn
 
+from monster_hep.density.coordinates import cartesian
 from monster_hep.model.architectures import DefaultArchitecture
 from monster_hep.model.recipe import Recipe
 from monster_hep.model.signature import Signature
 from monster_hep.nn.base import Examples, Network, Prediction
-from monster_hep.nn.coordinates import cartesian
 from monster_hep.nn.layers import Dense, InputLayer, extra_layer
 from monster_hep.nn.networks.features import Features
 

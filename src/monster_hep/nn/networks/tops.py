@@ -6,23 +6,24 @@ that the network chooses. So it scales with the event, and reaches several TeV.
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 
+from monster_hep.density.coordinates import cartesian
+from monster_hep.density.networks import LEADING
+from monster_hep.density.top_pair import TopPair
 from monster_hep.model.architectures import TopArchitecture
 from monster_hep.model.signature import JOINT, Signature
 from monster_hep.nn.assignments import Assignments
-from monster_hep.nn.base import LEADING, Examples, Network, Prediction
-from monster_hep.nn.coordinates import cartesian
+from monster_hep.nn.base import Examples, Network, Prediction
 from monster_hep.nn.layers import Dense, Flattening, InputLayer, extra_layer
 from monster_hep.nn.networks import top_losses as losses
 from monster_hep.nn.networks.default import DefaultNetwork
 from monster_hep.nn.networks.features import Told
 from monster_hep.nn.networks.sets import TYPICAL_P68, TYPICAL_P95
 from monster_hep.nn.networks.top_losses import Tops
-from monster_hep.nn.top_pair import TopPair
 from monster_hep.physics.kinematics import TOP_MASS
 
 CONDITION_RANGES = DefaultNetwork.SIGNATURE.conditions
@@ -213,7 +214,7 @@ class TopNetwork(Network):
     def _rows(self, points: Tensor, heads: Heads, frame: TopPair) -> Tensor:
         polar = frame.from_frame(points.transpose(0, 1)).unbind(1)
         tops = [torch.cat((top, heads.tops.mass.unsqueeze(0))) for top in polar[-2:]]
-        return frame.join(list(polar[:-2]), tops)
+        return cast(Tensor, frame.join(list(polar[:-2]), tops))
 
     def _on_shell(self, heads: Heads, frame: TopPair) -> Tensor:
         """The neutrinos that are trained to be best on the W mass shell, (leptons, 3, N)."""
@@ -271,7 +272,7 @@ class TopNetwork(Network):
         y, _ = prediction.coordinates.encode(examples.truth)
         own, whole = prediction.mixture.log_probs(y, (3 * self.leptons, len(y)))
         total = self._point_loss(prediction, examples) - 0.35 * own - 0.15 * whole
-        return (total + 2.5 * torch.cat(assigned))[order.argsort()]
+        return cast(Tensor, total + 2.5 * torch.cat(assigned))[order.argsort()]
 
     def _point_loss(self, prediction: Prediction, examples: Examples) -> Tensor:
         (heads, _), frame = prediction.state, prediction.coordinates

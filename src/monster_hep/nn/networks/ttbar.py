@@ -6,7 +6,6 @@ from torch import Tensor
 from monster_hep.model.architectures import DefaultArchitecture
 from monster_hep.model.signature import Signature
 from monster_hep.nn.base import Examples, Prediction
-from monster_hep.nn.coordinates import Shell
 from monster_hep.nn.layers import Dense
 from monster_hep.nn.networks.features import EVENT_FEATURES, JET_FEATURES, Features, features
 from monster_hep.nn.networks.sets import SetNetwork, error_loss, radius_loss
@@ -21,7 +20,6 @@ class TtbarNetwork(SetNetwork, name="ttbar"):
         outputs={"neutrino": "vector", "dp68": "radius", "b_index": "jet", "b_prob": "probability"},
         conditions={"met_resolution": (12, 50)},
     )
-    COORDINATES = Shell
     ESTIMATORS = ("on_shell", "unconstrained", "component")
 
     def __init__(self, shape: DefaultArchitecture, signature: Signature) -> None:

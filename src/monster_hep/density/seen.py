@@ -4,32 +4,31 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from monster_hep.arrays import Array, Mask
+from monster_hep.density import draws
 from monster_hep.events.padding import PaddedEvents
 from monster_hep.model.file import Model
-from monster_hep.nn import draws
 
 _SPLIT_SEED = 1
 _KEPT_KEYS = 16384
 
 
-def is_held_out(events: PaddedEvents[Any], fraction: float) -> Tensor:
+def is_held_out(events: PaddedEvents[Any], fraction: float) -> Mask:
     """Whether each event is for validation, which depends on its lepton's direction alone."""
-    eta, phi = map(torch.as_tensor, events.signature.direction(events.event))
-    return draws.uniform(draws.direction_keys(eta, phi), _SPLIT_SEED, 1, 1)[0, 0] < fraction
+    eta, phi = map(np.asarray, events.signature.direction(events.event))
+    numbers = draws.uniform(draws.direction_keys(eta, phi), _SPLIT_SEED, 1, 1)
+    return np.asarray(numbers[0, 0] < fraction)
 
 
 def _keys(events: PaddedEvents[Any]) -> Array:
     """Directions tell events apart in any file, with any numbers, and under any energy scale."""
     signature, truth = events.signature, events.named_truth()
     true_etas = (truth[signature.vectors[name] + "eta"] for name in signature.named("vector"))
-    keys = torch.zeros(len(events.weight), dtype=torch.int64)
+    keys: Array = np.zeros(len(events.weight), np.int64)
     for row in (*signature.direction(events.event), *true_etas):
-        keys = draws.scramble(keys + torch.as_tensor(row).contiguous().view(torch.int32))
-    return keys.numpy()
+        keys = draws.scramble(keys + np.ascontiguousarray(row).view(np.int32))
+    return keys
 
 
 @dataclass(frozen=True)
@@ -59,4 +58,4 @@ class TrainedEvents:
         found = np.isin(_keys(events), self.keys)
         if len(self.keys) < _KEPT_KEYS or not found.any():
             return found
-        return ~is_held_out(events, self.held_out).numpy()
+        return ~is_held_out(events, self.held_out)
