@@ -2,6 +2,7 @@ from .analysis.generated import truth_leptonic_b as truth_leptonic_b
 from .analysis.generated import truth_neutrino as truth_neutrino
 from .analysis.generated import truth_tops as truth_tops
 from .analysis.histograms import fill as fill
+from .analysis.met import shift_met as shift_met
 from .analysis.nanoevents import select_objects as select_objects
 from .applying.run import apply as apply
 from .errors import DeviceError as DeviceError
@@ -12,8 +13,8 @@ from .errors import MonsterError as MonsterError
 from .evaluation.run import evaluate as evaluate
 from .events.objects import Objects as Objects
 from .events.padding import PaddedEvents as PaddedEvents
+from .exporting.run import export as export
 from .inference.classical import solve_w_mass as solve_w_mass
-from .inference.export import export as export
 from .inference.posterior import Posterior as Posterior
 from .inference.reconstructor import NeutrinoReconstructor as NeutrinoReconstructor
 from .inference.spin import spin_observables as spin_observables

@@ -66,9 +66,15 @@ class Column:
         """The event that each value belongs to."""
         return np.repeat(np.arange(len(self)), np.diff(self.lists))
 
+    def equals(self, other: "Column") -> bool:
+        """Whether both hold the same values, none of them NaN unless they are one column."""
+        return self is other or (
+            np.array_equal(self.values, other.values) and np.array_equal(self.lists, other.lists)
+        )
+
     def beside(self, other: "Column") -> Array:
         """The values, checked to belong to the same objects as those of ``other``."""
-        if not np.array_equal(self.lists, other.lists):
+        if self.lists is not other.lists and not np.array_equal(self.lists, other.lists):
             raise InputError(
                 f"{self.name} and {other.name} have different numbers of values in an event, "
                 "so they cannot describe the same objects"

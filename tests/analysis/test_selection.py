@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import uproot
 from coffea.nanoevents import DelphesSchema, NanoAODSchema, NanoEventsFactory
+from coffea_jobs import branches_in, needs_recent_coffea
 from io_files import read_events, sample_columns, write_tree
 
 import monster_hep as mh
@@ -102,11 +103,11 @@ def test_tagger_and_met_are_never_guessed(tmp_path):
 def test_only_the_required_branches_are_read(sample_path):
     log = []
     mh.select_objects(nanoevents(sample_path, access_log=log))
-    assert {access.branch for access in log} == set(mh.required_branches(sample_path))
-    assert not any(access.branch.startswith(("Gen", "Jet_origin")) for access in log)
+    assert branches_in(log) == set(mh.required_branches(sample_path))
+    assert not any(name.startswith(("Gen", "Jet_origin")) for name in branches_in(log))
     log.clear()
     mh.truth_neutrino(nanoevents(sample_path, access_log=log))
-    assert {access.branch for access in log} == {"GenNu_pt", "GenNu_eta", "GenNu_phi"}
+    assert branches_in(log) == {"GenNu_pt", "GenNu_eta", "GenNu_phi"}
 
 
 def test_selected_objects_add_to_the_events_own(events, reco):
@@ -217,6 +218,7 @@ def test_nanoaod_truth_agrees_with_coffeas_ancestry(public_dir):
     assert ak.mean(jets.partonFlavour == 5 * np.sign(expected.pdgId)) > 0.9
 
 
+@needs_recent_coffea
 def test_the_neutrino_of_delphes_objects_adds_to_the_events_own(data_dir, reco):
     events = nanoevents(data_dir / "delphes.root", "Delphes", DelphesSchema)
     neutrino = reco(**mh.select_objects(events).arguments())
@@ -265,9 +267,7 @@ def delphes_columns(data_dir):
 
 
 def write_delphes(path, columns):
-    with uproot.recreate(path) as file:
-        file.mktree("Delphes", columns)
-    return path
+    return write_tree(path, columns, "Delphes")
 
 
 @pytest.mark.parametrize("name", ["MuonTight", "MuonLoose"])

@@ -7,13 +7,19 @@ import sys
 import uuid
 
 import awkward as ak
+import coffea
 import numpy as np
 import onnxruntime
+import pytest
 from coffea.nanoevents import NanoEventsFactory
-from coffea.processor import IterativeExecutor, Runner
+from coffea.processor import IterativeExecutor, ProcessorABC, Runner
 
 import monster_hep as mh
 
+needs_recent_coffea = pytest.mark.skipif(
+    tuple(map(int, coffea.__version__.split(".")[:2])) < (2026, 1),
+    reason="this coffea cannot open RNTuples, nor add Delphes's objects",
+)
 CMS_FILE = "cms_nanoaod_v12_ttbar.root"
 CMS_BTAG = "btagDeepFlavB:0.3"
 FOUR_VECTOR = ["pt", "eta", "phi", "mass"]
@@ -28,14 +34,37 @@ def open_events(path, **options):
     return NanoEventsFactory.from_root({str(path): "Events"}, **options).events()
 
 
-def run(processor, *paths, executor=None, dataset="ttbar", **options):
+def branches_in(log):
+    """Before coffea 2025.10, an access log holds plain names."""
+    return {getattr(access, "branch", access) for access in log}
+
+
+class Function(ProcessorABC):
+    """Before then, a Runner takes no plain function either."""
+
+    def __init__(self, function):
+        self.function = function
+
+    def process(self, events):
+        return self.function(events)
+
+    def postprocess(self, accumulator):
+        return accumulator
+
+
+def run(
+    processor,
+    *paths,
+    executor=None,
+    dataset="ttbar",
+    tree="Events",
+    schema=mh.NeutrinoSchema,
+    **options,
+):
     """Run over the files as one dataset, and return that dataset's result."""
-    runner = Runner(
-        executor or IterativeExecutor(status=False), schema=mh.NeutrinoSchema, **options
-    )
-    return runner({dataset: {"files": dict.fromkeys(map(str, paths), "Events")}}, processor)[
-        dataset
-    ]
+    processor = processor if isinstance(processor, ProcessorABC) else Function(processor)
+    runner = Runner(executor or IterativeExecutor(status=False), schema=schema, **options)
+    return runner({dataset: {"files": dict.fromkeys(map(str, paths), tree)}}, processor)[dataset]
 
 
 def snippet(events, reco):

@@ -10,24 +10,38 @@ from monster_hep.analysis.streaming import iterate_events
 from monster_hep.cli import main
 
 
-def sample_columns(start=0, stop=300):
+def sample_columns(start=0, stop=300, path=None):
     """The sample's branches, without the counters that uproot writes by itself."""
-    with uproot.open(mh.sample_path()) as file:
+    with uproot.open(path or mh.sample_path()) as file:
         arrays = file["Events"].arrays(entry_start=start, entry_stop=stop, how=dict)
     return {name: array for name, array in arrays.items() if not name.startswith("n")}
 
 
-def write_tree(path, columns, tree="Events", basket=None):
+def write_tree(path, columns, tree="Events", basket=None, **further):
+    """Write a tree, and any further ones by name."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    columns = {name: ak.Array(values) for name, values in columns.items()}
-    length = len(next(iter(columns.values())))
     with uproot.recreate(path) as file:
-        types = {name: values.type.content for name, values in columns.items()}
-        events = file.mktree(tree, types, counter_name=lambda name: f"n{name.split('_')[0]}")
-        for start in range(0, length, basket or length or 1):
-            stop = start + (basket or length)
-            events.extend({name: values[start:stop] for name, values in columns.items()})
+        for name, own in {tree: columns, **further}.items():
+            branches = _grouped({key: ak.Array(values) for key, values in own.items()})
+            length = len(next(iter(branches.values())))
+            events = file.mktree(name, {key: x.type.content for key, x in branches.items()})
+            for start in range(0, length, basket or length or 1):
+                stop = start + (basket or length)
+                events.extend({key: values[start:stop] for key, values in branches.items()})
     return path
+
+
+def _grouped(columns):
+    """Lists that start alike and are equally long share a counter, as in NanoAOD."""
+    groups, branches = {}, {}
+    for name, values in columns.items():
+        group, _, field = name.partition("_")
+        first = next(iter(groups.get(group, {}).values()), values)
+        if values.ndim > 1 and field and ak.array_equal(ak.num(first), ak.num(values)):
+            groups.setdefault(group, {})[field] = values
+        else:
+            branches[name] = values
+    return branches | {name: ak.zip(fields) for name, fields in groups.items()}
 
 
 def read_output(path):

@@ -13,6 +13,7 @@ from coffea_jobs import (
     SNIPPET_BRANCHES,
     assert_same_histograms,
     assert_same_rows,
+    branches_in,
     open_events,
     run,
     snippet,
@@ -32,7 +33,7 @@ def cms(public_dir):
 def test_virtual_reads_only_what_is_needed_and_agrees_with_eager(cms, reco):
     log = []
     virtual = snippet(open_events(cms, schemaclass=NanoAODSchema, access_log=log), reco)
-    assert {access.branch for access in log} - {"Muon_charge"} == SNIPPET_BRANCHES
+    assert branches_in(log) - {"Muon_charge"} == SNIPPET_BRANCHES
     assert ak.count(virtual.network) > 50
     assert_same_rows(snippet(open_events(cms, mode="eager"), reco), virtual)
 
@@ -62,7 +63,7 @@ def test_the_processor_reads_the_published_branches_and_can_preload_them(cms, re
     processor = mh.NeutrinoProcessor(reco, btag=CMS_BTAG)
     log = []
     processor.process(open_events(cms, access_log=log))
-    assert {access.branch for access in log} == set(branches)
+    assert branches_in(log) == set(branches)
     assert trace(processor.process, open_events(cms)) == set(branches)
 
     fileset = {"ttbar": {"files": {str(cms): "Events"}, "preload": branches}}

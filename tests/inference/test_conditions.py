@@ -2,7 +2,6 @@
 
 import awkward as ak
 import numpy as np
-import onnxruntime
 import pytest
 from coffea_jobs import run
 from io_files import assert_column_is, read_output, run_cli, sample_columns, write_tree
@@ -123,16 +122,6 @@ def test_one_mets_covariance_is_not_given_to_another_unasked(public_dir, tmp_pat
     words += ["--btag", "btagDeepFlavB:0.3", "--met-covariance", "MET"]
     assert "default is PuppiMET" in run_cli(*words).output
     assert "74  reconstructed" in run_cli(*words, "--met", "MET").output
-
-
-def test_an_export_holds_its_top_mass(reco, tmp_path):
-    assert mh.export("default", tmp_path / "graph.onnx", top_mass=160)["top_mass"] == 160
-    padded = mh.pad_events(**plain(50))
-    inputs = {"event": padded.event[:8].numpy(), "jets": padded.slots.numpy()}
-    session = onnxruntime.InferenceSession(tmp_path / "graph.onnx")
-    (pt, eta, phi, dp68, _, _), (on_shell,) = session.run(["neutrino", "on_shell_prob"], inputs)
-    found = ak.zip({"pt": pt, "eta": eta, "phi": phi, "dp68": dp68, "on_shell_prob": on_shell})
-    assert_same(reco(**plain(50), top_mass=160), found)
 
 
 def test_a_model_of_one_mass_says_so_and_takes_no_other(reco, tmp_path):

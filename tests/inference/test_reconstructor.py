@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 import vector
+from coffea_jobs import needs_recent_coffea
 from plain_events import VECTOR, assert_same, column, distance, momenta, plain, rows, tree, truth
 
 import monster_hep as mh
@@ -103,6 +104,7 @@ def test_the_result_adds_to_nanoevents_and_to_vectors(reco, events, objects):
     np.testing.assert_allclose(column(w.mass), 80.38, atol=0.3)
 
 
+@needs_recent_coffea
 def test_delphes_events_with_their_misleading_met(reco, data_dir):
     from coffea.nanoevents import DelphesSchema, NanoEventsFactory
 

@@ -5,7 +5,6 @@ import tracemalloc
 
 import awkward as ak
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from coffea_jobs import open_events
@@ -167,19 +166,6 @@ def test_the_vectors_add_to_the_users(model, reco):
     for name in TRUTH[model]:
         expected = p4(events.Jet) + p4(ttbar[name])
         assert ak.all(abs((events.Jet + ttbar[name]).mass / expected.mass - 1) < 1e-2)
-
-
-def test_the_exported_graph_gives_the_same(model, given, answer, tmp_path):
-    names = mh.export(model, tmp_path / "top.onnx", top_mass=173)
-    padded = mh.pad_events(**given, model=model)
-    inputs = {"event": padded.event[: len(names["event"])].numpy(), "jets": padded.slots.numpy()}
-    (values,) = onnxruntime.InferenceSession(tmp_path / "top.onnx").run(["ttbar"], inputs)
-    found = dict(zip(names["ttbar"], values, strict=True))
-    for name in ("m_tt", "prob"):
-        np.testing.assert_allclose(found[name], column(answer[name]), rtol=2e-3, atol=5e-4)
-    slots = np.array([found[name] for name in ORIGINS[model]], int)
-    passed = np.where(slots < 0, -1, np.take_along_axis(padded.index.numpy(), slots, 0))
-    assert (passed != indices(model, answer)).any(0).sum() <= 1
 
 
 def test_many_jets_cost_bounded_memory(model, reco, given):

@@ -206,10 +206,17 @@ def test_utf16_is_refused_clearly(ntuple, tmp_path):
         run(ntuple, layout=layout_file(tmp_path, NTUPLE, "utf-16"))
 
 
-def test_the_drafted_layout_runs_once_its_gaps_are_filled(ntuple, expected, tmp_path):
+def test_the_drafted_layout_runs_once_it_has_a_tagger(ntuple, expected, tmp_path):
     draft = mh.inspect(ntuple).toml
     assert draft in run_cli("inspect", ntuple).output
-    with pytest.raises(InputError, match=r"'\?'"):
-        run(ntuple, layout=layout_file(tmp_path, draft))
-    text = draft.replace('units = "?"', 'units = "MeV"').replace('"?"', '"jet_bin >= 3"')
-    assert_same_rows(run(ntuple, layout=layout_file(tmp_path, text)), expected, ids=False)
+    rows = run(ntuple, layout=layout_file(tmp_path, draft), btag="jet_bin >= 3")
+    assert_same_rows(rows, expected, ids=False)
+
+
+@pytest.mark.parametrize("cut", ['"a or b > 1"', '"a || b>1"', '["a", "gone", "b > 1"]'])
+def test_a_cut_may_have_alternatives(cut, tmp_path):
+    number = np.arange(300)
+    path = write_tree(tmp_path / "a.root", sample_columns() | {"a": number < 9, "b": number % 3})
+    text = f'base = "nanoaod"\ncuts = [{cut}]\noptional = ["gone"]'
+    valid = run(path, layout=layout_file(tmp_path, text))["Neutrino_valid"]
+    np.testing.assert_array_equal(valid, (number < 9) | (number % 3 > 1))

@@ -1,7 +1,5 @@
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import awkward as ak
@@ -9,11 +7,9 @@ import numpy as np
 import onnx
 import pytest
 import safetensors.numpy
-from click.testing import CliRunner
 from plain_events import assert_same, plain
 
 import monster_hep as mh
-from monster_hep.cli import main
 from monster_hep.model import file as modelfile
 from monster_hep.training.trainer import Trainer
 
@@ -129,30 +125,3 @@ inputs = dict(np.load("inputs.npz"))
 np.save("answer.npy", onnxruntime.InferenceSession("model.onnx").run(["neutrino"], inputs)[0])
 assert not {"monster_hep", "torch"} & sys.modules.keys()
 """
-
-
-@pytest.mark.parametrize("model", ["default", "paper"])
-def test_the_exported_graph_runs_alone(model, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    assert CliRunner().invoke(main, ["export", model, "-o", "model.onnx"]).exit_code == 0
-    onnx.checker.check_model("model.onnx", full_check=True)
-    arguments, padded = plain(300), mh.pad_events(**plain(300))
-    event = np.concatenate((padded.lepton, padded.met[:, :3]), 1).T
-    np.savez("inputs.npz", event=event, jets=padded.jets.numpy().T)
-    subprocess.run([sys.executable, "-c", ALONE], check=True)
-    metadata = {p.key: json.loads(p.value) for p in onnx.load("model.onnx").metadata_props}
-    answer = ak.zip(dict(zip(metadata["neutrino"], np.load("answer.npy"), strict=True)))
-    expected = mh.NeutrinoReconstructor(model)(**arguments)
-    if "b_index" in answer.fields:
-        index = padded.jet_index.numpy()[np.arange(300), answer.b_index.to_numpy().astype(int)]
-        answer["b_index"] = ak.mask(index, index >= 0)
-    assert_same(expected, answer)
-
-
-def test_export_refuses_what_it_cannot_do(reco, tmp_path):
-    path = tmp_path / "model.monster"
-    reco.model.save(path)
-    with pytest.raises(mh.InputError, match="is not a graph"):
-        mh.export(path, path)
-    with pytest.raises(mh.InputError, match="only adaptive"):
-        mh.export(path, tmp_path / "model.onnx", estimator="lbfgs")

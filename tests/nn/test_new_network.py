@@ -120,9 +120,9 @@ def test_it_exports(model, objects, answer, tmp_path):
     names = mh.export(model, tmp_path / "toy.onnx")
     padded = mh.pad_events(**objects, model=model)
     assert len(names["event"]) == len(padded.event)
-    inputs = {"event": padded.event.numpy(), "jets": padded.slots.numpy()}
+    inputs = {"event": padded.event.numpy().T, "jets": padded.slots.numpy().T}
     (rows,) = onnxruntime.InferenceSession(tmp_path / "toy.onnx").run(["pair"], inputs)
-    found = dict(zip(names["pair"], rows[:, padded.valid], strict=True))
+    found = dict(zip(names["pair"], rows[padded.valid].T, strict=True))
     expected = ak.drop_none(answer.antineutrino.eta)
     np.testing.assert_allclose(found["antineutrino_eta"], expected, atol=1e-3)
 

@@ -3,7 +3,7 @@
 Each chunk gives evidence, which adds up, so that no verdict depends on the chunks' size.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -40,12 +40,16 @@ def audit(plan: Plan, columns: Mapping[str, Column], file: str) -> Evidence:
         evidence += weigh({"lepton" if key in LEPTON_TABLES else key: size})
     if isinstance(branch := plan.conditions.get("met_resolution"), str):
         evidence += weigh({"met_resolution": sample(branch)})
-    tagger = plan.tables["jets"].btag
-    assert tagger is not None
-    scores = columns[tagger.branch].values
-    evidence["tagger", "seen", tagger.branch] = len(scores)
-    evidence["tagger", "filled", tagger.branch] = any(map(_has_a_score, (scores[:64], scores)))
+    if tagger := plan.tables["jets"].btag:
+        scores = columns[tagger.branch].values
+        evidence["tagger", "seen", tagger.branch] = len(scores)
+        evidence["tagger", "filled", tagger.branch] = any(map(_has_a_score, (scores[:64], scores)))
     return evidence + Evidence(("choice", *pair, file) for pair in plan.choices().items())
+
+
+def varied_alike(names: Sequence[str], file: str) -> Evidence:
+    """The evidence that holds the files of a sample to the same variations."""
+    return Evidence([("choice", "variations", ", ".join(sorted(names)) or "none", file)])
 
 
 def _has_a_score(values: Array) -> bool:

@@ -1,22 +1,18 @@
-"""The chunk routine: events in; then for each variation and each method, columns out."""
+"""The chunk routine: events in; for each method, answers and then columns out."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from monster_hep.analysis.reuse import counterparts, solve_varied
 from monster_hep.arrays import Array, Mask
 from monster_hep.events.flat import Events, FlatResult, Status
 from monster_hep.inference.baselines import baselines_for
 from monster_hep.inference.method import Method
+from monster_hep.inference.posterior import Posterior
 from monster_hep.inference.reconstructor import NeutrinoReconstructor
 from monster_hep.io.identity import digest
-
-if TYPE_CHECKING:
-    from monster_hep.inference.posterior import Posterior
-
-NOMINAL = "nominal"
 
 
 @dataclass(frozen=True)
@@ -25,7 +21,7 @@ class Reconstruction:
 
     events: Events
     results: dict[str, FlatResult]
-    posteriors: dict[str, "Posterior"]
+    posteriors: dict[str, Posterior]
 
     @property
     def answered(self) -> Mask:
@@ -44,26 +40,35 @@ def with_baseline(reco: NeutrinoReconstructor) -> dict[str, Method]:
 
 
 def reconstruct(
-    variations: Mapping[str, Events], methods: Mapping[str, Method], *, posteriors: bool = False
-) -> dict[str, Reconstruction]:
-    """Run every method on every variation. Estimators of one model share a pass of its network."""
+    events: Events, methods: Mapping[str, Method], *, posteriors: bool = False
+) -> Reconstruction:
+    """Run every method. Estimators of one model share a pass of its network."""
     by_model: dict[object, dict[str, NeutrinoReconstructor]] = {}
     for label, method in methods.items():
         if isinstance(method, NeutrinoReconstructor):
             by_model.setdefault((method.model, method.device), {})[label] = method
+    results: dict[str, FlatResult] = {}
+    densities: dict[str, Posterior] = {}
+    for group in by_model.values():
+        recos = list(group.values())
+        answers, found = recos[0].solve_together(recos, events, posterior=posteriors)
+        results.update(zip(group, answers, strict=True))
+        densities.update((label, posterior) for label in group for posterior in found)
+    ordered = {k: results.get(k) or method.solve(events) for k, method in methods.items()}
+    return Reconstruction(events, ordered, densities)
 
-    def run(events: Events) -> Reconstruction:
-        results: dict[str, FlatResult] = {}
-        densities: dict[str, Posterior] = {}
-        for group in by_model.values():
-            recos = list(group.values())
-            answers, found = recos[0].solve_together(recos, events, posterior=posteriors)
-            results.update(zip(group, answers, strict=True))
-            densities.update((label, posterior) for label in group for posterior in found)
-        ordered = {k: results.get(k) or method.solve(events) for k, method in methods.items()}
-        return Reconstruction(events, ordered, densities)
 
-    return {name: run(events) for name, events in variations.items()}
+def reconstruct_varied(
+    events: Events, methods: Mapping[str, Method], nominal: Reconstruction
+) -> Reconstruction:
+    """Run every method on those events of a variation that differ from the nominal ones."""
+    if not len(nominal.events):
+        return reconstruct(events, methods)
+    before, known = nominal.events, nominal.results
+    if (rows := counterparts(before, events)) is not None:
+        before, known = before.read(rows), {k: result.take(rows) for k, result in known.items()}
+    results = {k: solve_varied(method, before, known[k], events) for k, method in methods.items()}
+    return Reconstruction(events, results, {})
 
 
 def event_ids(found: Mapping[str, Array], entries: range, uuid: str) -> dict[str, Array]:
@@ -83,21 +88,14 @@ def event_ids(found: Mapping[str, Array], entries: range, uuid: str) -> dict[str
     }
 
 
-def output_columns(
-    ids: Mapping[str, Array], variations: Mapping[str, Reconstruction]
-) -> dict[str, Array]:
-    """The columns of an output file: ``ids``, then ``COLLECTION_field`` for each method.
-
-    A variation's columns end in its name.
-    """
-    columns = dict(ids)
-    for variation, reconstruction in variations.items():
-        suffix = "" if variation == NOMINAL else f"_{variation}"
-        for result in reconstruction.results.values():
-            signature = result.signature
-            fields = {**result.columns, "valid": result.valid}
-            fields |= {f"{role}_valid": fields[f"{role}_index"] >= 0 for role in signature.roles}
-            for name, values in fields.items():
-                dtype = {"f": np.float32, "i": np.int32}.get(values.dtype.kind, values.dtype)
-                columns[f"{signature.collection}_{name}{suffix}"] = values.astype(dtype, copy=False)
+def output_columns(reconstruction: Reconstruction, suffix: str = "") -> dict[str, Array]:
+    """The columns of an output file: ``COLLECTION_field`` of each method, with some suffix."""
+    columns = {}
+    for result in reconstruction.results.values():
+        signature = result.signature
+        fields = {**result.columns, "valid": result.valid}
+        fields |= {f"{role}_valid": fields[f"{role}_index"] >= 0 for role in signature.roles}
+        for name, values in fields.items():
+            dtype = {"f": np.float32, "i": np.int32}.get(values.dtype.kind, values.dtype)
+            columns[f"{signature.collection}_{name}{suffix}"] = values.astype(dtype, copy=False)
     return columns

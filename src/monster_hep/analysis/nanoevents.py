@@ -13,13 +13,14 @@ from monster_hep.analysis.audit import audit, judge
 from monster_hep.analysis.selection import pdg_ids, select
 from monster_hep.analysis.tables import Columns, Fields
 from monster_hep.arrays import Array
+from monster_hep.errors import InputError
 from monster_hep.events import lazy
 from monster_hep.events.buffers import Layout as Node
 from monster_hep.events.buffers import column_of
 from monster_hep.events.flat import masses_of
 from monster_hep.events.objects import Objects
 from monster_hep.events.results import CANDIDATE, indices, lists, optional, records, result_records
-from monster_hep.io.layout import load_layout
+from monster_hep.io.layout import is_auto, load_layout
 from monster_hep.io.options import ReadOptions
 from monster_hep.io.plan import Plan, find_layout, make_plan
 from monster_hep.model.file import load
@@ -43,6 +44,8 @@ class Branches:
 
     def plan(self, options: ReadOptions, signature: Signature | None = None) -> Plan:
         """Settle what to read."""
+        if is_auto(options.layout):
+            raise InputError("layout='auto' is for files: save the layout that inspect drafts")
         layout = (
             load_layout(options.layout) if options.layout else find_layout(self.paths, signature)
         )

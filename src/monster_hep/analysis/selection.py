@@ -1,6 +1,7 @@
 """From branches to selected events, for files and NanoEvents alike."""
 
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from monster_hep.analysis.tables import (
     Columns,
     Fields,
     collection,
+    event_passes,
     first,
     pass_all,
     passes,
@@ -15,12 +17,12 @@ from monster_hep.analysis.tables import (
     single,
 )
 from monster_hep.analysis.truth import true_event
-from monster_hep.arrays import Array, Mask, scatter
+from monster_hep.arrays import Array, Column, Mask, scatter
 from monster_hep.events.cleaning import passes_jet_cuts
 from monster_hep.events.conditions import covariance_rows
 from monster_hep.events.flat import Events, Status
 from monster_hep.events.vectors import LIGHTEST_MUON
-from monster_hep.io.layout import LEPTON_TABLES
+from monster_hep.io.layout import LEPTON_TABLES, Table
 from monster_hep.io.plan import Plan
 from monster_hep.model.info import JetCuts
 from monster_hep.model.signature import LEPTON_PREFIXES, extra
@@ -29,50 +31,99 @@ _ELECTRON, _MUON = 11, 13
 _ELECTRON_MASS, _MUON_MASS = 0.000511, 0.10566
 _COUNTED_JETS = JetCuts()
 
+T = TypeVar("T")
 
-# A damaged event must cost that event only, and the reconstruction counts it.
-@np.errstate(all="ignore")
+
 def select(plan: Plan, columns: Columns) -> Events:
     """Every event's objects in GeV. One that is not selected has the status ``NO_LEPTON``."""
+    return Selector(plan)(columns)
+
+
+class Selector:
+    """Selects a chunk, then its variations, for which it redoes only what their branches change."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self._first = plan, dict[str, tuple[list[Column], Any]]()
+
+    def _part(
+        self, name: str, tables: Iterable[Table], columns: Columns, make: Callable[[], T]
+    ) -> T:
+        inputs = [columns[branch] for table in tables for branch in table.needs()]
+        if name not in self._first:
+            self._first[name] = inputs, make()
+        elif not all(map(Column.equals, inputs, self._first[name][0])):
+            return make()
+        return cast(T, self._first[name][1])
+
+    # A damaged event must cost that event only, and the reconstruction counts it.
+    @np.errstate(all="ignore")
+    def __call__(self, columns: Columns) -> Events:
+        plan, table = self.plan, self.plan.tables["jets"]
+        like = first(table, columns)
+        of_leptons = [plan.tables[key] for key in LEPTON_TABLES if key in plan.tables]
+        jets = dict(self._part("jets", [table], columns, lambda: _jets(plan, columns)))
+        leptons, selected = self._part(
+            "leptons", of_leptons, columns, lambda: _only_leptons(plan, columns, len(like))
+        )
+        for cut in plan.cuts:
+            selected = selected & event_passes(cut, columns)
+        if plan.min_jets or plan.min_btags:
+            selected = selected & _has_jets(plan, leptons, jets, like)
+        found = leptons | prefixed("met_", single(plan.tables["met"], columns, plan.units))
+        constants = _conditions(plan, columns, found)
+        for name, branch in plan.extras.items():
+            if columns[branch].offsets is not None and branch.startswith(table.prefix):
+                jets[extra(name)] = columns[branch].beside(like)
+            else:
+                found[extra(name)] = columns[branch].per_event()
+        numbers = read_ids(plan, columns).get("event")
+        of_truth = [x for key, x in plan.tables.items() if key not in ("jets", "met")]
+        of_truth += [table] * plan.labels
+        return Events(
+            status=np.where(selected, np.uint8(Status.OK), np.uint8(Status.NO_LEPTON)),
+            columns=found,
+            jets=jets,
+            counts=np.diff(like.lists),
+            constants=constants,
+            numbers=None if numbers is None else numbers.astype(np.int64),
+            truth=self._part(
+                "truth", of_truth, columns, lambda: true_event(plan, columns, leptons, jets, like)
+            ),
+            weight=_weight(plan, columns),
+        )
+
+
+def _jets(plan: Plan, columns: Columns) -> Fields:
     table = plan.tables["jets"]
-    assert table.btag is not None
     like = first(table, columns)
-    jets = collection(table, columns, plan.units) | {"btag": passes(table.btag, columns, like)}
-    if table.cuts:
-        # Zeroed rather than removed, so that an index still counts the file's jets.
-        kept = pass_all(table, columns)
-        jets = {name: np.where(kept, x, x.dtype.type(0)) for name, x in jets.items()}
+    tags = passes(table.btag, columns, like) if table.btag else np.zeros(len(like.values), bool)
+    jets = collection(table, columns, plan.units) | {"btag": tags}
+    if not table.cuts:
+        return jets
+    # Zeroed rather than removed, so that an index still counts the file's jets.
+    kept = pass_all(table, columns)
+    return {name: np.where(kept, x, x.dtype.type(0)) for name, x in jets.items()}
 
-    found, selected = _only_leptons(plan, columns, len(like))
-    for cut in plan.cuts:
-        selected &= cut.passes(columns[cut.branch].per_event())
-    if plan.min_jets or plan.min_btags:
-        leptons = [
-            (found[f"{prefix}eta"][like.rows], found[f"{prefix}phi"][like.rows])
-            for prefix in LEPTON_PREFIXES[: plan.leptons]
-        ]
-        counted = passes_jet_cuts(jets, leptons, _COUNTED_JETS)
-        for which, least in ((counted, plan.min_jets), (counted & jets["btag"], plan.min_btags)):
-            selected &= np.bincount(like.rows[which], minlength=len(like)) >= least
 
-    found |= prefixed("met_", single(plan.tables["met"], columns, plan.units))
-    constants = _conditions(plan, columns, found)
-    for name, branch in plan.extras.items():
-        if columns[branch].offsets is not None and branch.startswith(table.prefix):
-            jets[extra(name)] = columns[branch].beside(like)
-        else:
-            found[extra(name)] = columns[branch].per_event()
-    numbers = read_ids(plan, columns).get("event")
-    weights = [columns[name].per_event().astype(float) for name in plan.weights]
-    return Events(
-        status=np.where(selected, np.uint8(Status.OK), np.uint8(Status.NO_LEPTON)),
-        columns=found,
-        jets=jets,
-        counts=np.diff(like.lists),
-        constants=constants,
-        numbers=None if numbers is None else numbers.astype(np.int64),
-        truth=true_event(plan, columns, found, jets, like),
-        weight=np.prod(weights, axis=0) if weights else None,
+def _has_jets(plan: Plan, leptons: Fields, jets: Fields, like: Column) -> Mask:
+    directions = [
+        (leptons[f"{prefix}eta"][like.rows], leptons[f"{prefix}phi"][like.rows])
+        for prefix in LEPTON_PREFIXES[: plan.leptons]
+    ]
+    counted = passes_jet_cuts(jets, directions, _COUNTED_JETS)
+    every, tagged = (
+        np.bincount(like.rows[which], minlength=len(like))
+        for which in (counted, counted & jets["btag"])
+    )
+    return np.asarray((every >= plan.min_jets) & (tagged >= plan.min_btags))
+
+
+def _weight(plan: Plan, columns: Columns) -> Array | None:
+    if not plan.weights:
+        return None
+    weight: Array = np.prod([columns[k].per_event().astype(float) for k in plan.weights], axis=0)
+    return (
+        np.where(event_passes(plan.unweighted, columns), 1, weight) if plan.unweighted else weight
     )
 
 
@@ -126,10 +177,14 @@ def _leptons(key: str, plan: Plan, columns: Columns) -> tuple[Fields, Array]:
     fields = collection(table, columns, plan.units)
     if "charge" in table.branches:
         fields["charge"] = columns[table.branches["charge"]].beside(like)
-    if key == "lepton" and not table.is_muon:
+    is_muon: Any = None if key == "lepton" else key == "muon"
+    if "pdg_id" in table.branches:
+        numbers = columns[table.branches["pdg_id"]].beside(like).astype(np.int32)
+        fields["charge"], is_muon = -np.sign(numbers), abs(numbers) == _MUON
+    is_muon = passes(table.is_muon, columns, like) if table.is_muon else is_muon
+    if is_muon is None:
         fields["is_muon"] = fields["mass"] > LIGHTEST_MUON
     else:
-        is_muon = passes(table.is_muon, columns, like) if table.is_muon else key == "muon"
         fields["is_muon"] = np.broadcast_to(is_muon, like.values.shape)
         if "mass" not in table.branches:  # Rounding swamps a lepton mass taken from its energy.
             masses = np.float32(_MUON_MASS), np.float32(_ELECTRON_MASS)

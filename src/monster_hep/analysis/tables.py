@@ -25,7 +25,12 @@ def first(table: Table, columns: Columns) -> Column:
 
 def passes(cut: Cut, columns: Columns, like: Column) -> Mask:
     """Whether each object passes a cut."""
-    return cut.passes(columns[cut.branch].beside(like))
+    return cut.passes(lambda branch: columns[branch].beside(like))
+
+
+def event_passes(cut: Cut, columns: Columns) -> Mask:
+    """Whether each event passes a cut."""
+    return cut.passes(lambda branch: columns[branch].per_event())
 
 
 def pass_all(table: Table, columns: Columns) -> Mask:

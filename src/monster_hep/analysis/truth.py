@@ -11,9 +11,9 @@ from monster_hep.arrays import Array, Column, scatter
 from monster_hep.events.vectors import polar
 from monster_hep.io.cuts import Cut
 from monster_hep.io.layout import Table
-from monster_hep.io.plan import Plan, has_tops
+from monster_hep.io.plan import RECORD, Plan, has_tops
 from monster_hep.model.signature import LEPTON_PREFIXES, Signature
-from monster_hep.physics.ancestry import Particles
+from monster_hep.physics.ancestry import Particles, from_partons
 from monster_hep.physics.truth import GeneratorRecord, matched_jets, nearest_jet
 
 
@@ -38,7 +38,7 @@ class Truth(NamedTuple):
 
 def true_event(plan: Plan, columns: Columns, leptons: Fields, jets: Fields, like: Column) -> Fields:
     """``Events.truth``, given the selected leptons' rows and every jet."""
-    if not plan.tables.keys() & {"truth", "particles"}:
+    if not plan.tables.keys() & {"truth", *RECORD}:
         return {}
     truth = read_truth(plan.tables, columns, plan.units, leptons, plan.signature, plan.labels)
     return truth.with_jets(jets, like)
@@ -54,10 +54,12 @@ def read_truth(
     labels: bool,
 ) -> Truth:
     """A signature's vectors; with ``labels``, the decay, the top mass and the quarks too."""
-    if "particles" in tables:
-        branches = tables["particles"].branches
-        particles = Particles({role: columns[name] for role, name in branches.items()})
+    if kind := next(iter(tables.keys() & RECORD), None):
+        record = {role: columns[name] for role, name in tables[kind].branches.items()}
+        particles = Particles(record) if kind == "particles" else from_partons(record)
+        with_quarks = labels and (kind == "particles" or "t b pt" in record)
         truth = _from_record(particles, units, leptons, signature, labels)
+        truth = truth if with_quarks else truth._replace(quarks={})
     else:
         table = tables["truth"]
         stored = {role: columns[at].per_event(table.item) for role, at in table.branches.items()}

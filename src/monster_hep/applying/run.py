@@ -23,9 +23,9 @@ from monster_hep.events.plausibility import Evidence
 from monster_hep.inference.reconstructor import NeutrinoReconstructor
 from monster_hep.io.identity import digest, distinct
 from monster_hep.io.inputs import InputFile, Inputs, resolve_inputs
-from monster_hep.io.layout import load_layout
 from monster_hep.io.options import ReadOptions
-from monster_hep.io.reader import CHUNK_SIZE, naming
+from monster_hep.io.reader import CHUNK_SIZE, naming, portable
+from monster_hep.io.variations import Wanted
 from monster_hep.io.writer import FileFormat, open_writer
 from monster_hep.options import checked_call
 
@@ -42,6 +42,7 @@ def apply(
     *,
     read: ReadOptions | None = None,
     reco: NeutrinoReconstructor | None = None,
+    variations: Wanted = (),
     workers: PositiveInt = 1,
     scheduler: str | None = None,
     entry_start: NonNegativeInt = 0,
@@ -50,7 +51,7 @@ def apply(
     file_format: FileFormat | None = None,
     progress: bool = False,
 ) -> Summary:
-    """Write both neutrinos for every entry of the inputs, in order.
+    """Write the model's answer and its baseline's for every entry of the inputs, in order.
 
     An output appears whole or not at all. One that an earlier run made from the same input, model
     and settings is kept, so a rerun carries on. A rerun that would leave a folder with an event
@@ -61,6 +62,8 @@ def apply(
         output: A ``.root`` or ``.parquet`` file for all the rows, or a folder for a file per input.
         read: The layout, tagger, MET and selection. The model's extra inputs are added to it.
         reco: The reconstructor; by default, the default model.
+        variations: Stored ones to reconstruct in the same pass: ``"all"``, names, or patterns
+            such as ``"jes*"``.
         workers: The number of local processes.
         scheduler: The address of a Dask scheduler whose workers can read the inputs.
         entry_start: The first entry of each input.
@@ -82,18 +85,25 @@ def apply(
     reco = reco or NeutrinoReconstructor()
     read = replace(read or ReadOptions(), extras=reco.signature.extras, truth=None, weight=())
     check_top_mass(read.top_mass, reco.signature)
-    if read.layout is not None:
-        read = replace(read, layout=load_layout(read.layout))
+    read = portable(read)
     folder, failures = is_folder(output, file_format), list[InputError]()
     path = writable(output, folder=folder)
     files = resolve_inputs(inputs)
     known = distinct(files, read, per_dataset=folder, failures=failures if folder else None)
-    about = _about(known, read, reco, [entry_start, entry_stop], file_format)
+    about = _about(
+        known,
+        read,
+        reco,
+        [entry_start, entry_stop],
+        [file_format == "parquet", *sorted(variations)],
+    )
 
     def tasks_of(file: InputFile) -> list[Task]:
         spans, identity = file.spans(entry_start, entry_stop), known[file]
         size = identity.size // len(spans)
-        return [Task(file, identity, size, span, read, reco, chunk_size) for span in spans]
+        return [
+            Task(file, identity, size, span, read, reco, chunk_size, variations) for span in spans
+        ]
 
     if folder:
         path.mkdir(parents=True, exist_ok=True)
@@ -122,14 +132,12 @@ def _about(
     read: ReadOptions,
     reco: NeutrinoReconstructor,
     entries: list[int | None],
-    file_format: str | None,
+    further: list[Any],
 ) -> dict[str, Any]:
     """What every output says of how it was made."""
     trees = sorted({read.tree or file.tree or "" for file in known} - {"", "Events"})
     made_by = {"version": __version__, "fingerprint": reco.fingerprint, "trees": trees}
-    settings = digest(
-        [made_by, asdict(replace(read, tree=None)), entries, file_format == "parquet"]
-    )
+    settings = digest([made_by, asdict(replace(read, tree=None)), entries, further])
     return made_by | {"estimator": reco.estimator, "settings": settings, "entries": entries}
 
 
@@ -175,7 +183,8 @@ def _write(
                 with naming(task.file):
                     for chunk in chunks:
                         judge(evidence := evidence + chunk.evidence)
-                        writer.write(chunk.columns)
+                        for tree, columns in chunk.trees.items():
+                            writer.write(columns, tree)
                         own_counts.update(chunk.counts)
                         choices.add(chunk.choices)
                         bar.update(chunk.size)

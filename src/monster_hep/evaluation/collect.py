@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from monster_hep.analysis.chunks import NOMINAL, reconstruct
+from monster_hep.analysis.chunks import reconstruct
 from monster_hep.density.seen import TrainedEvents
 from monster_hep.errors import InputError
 from monster_hep.evaluation.prediction import (
@@ -71,7 +71,7 @@ def collect(
             **recos,
             **baselines_for(signature, chunk.constants.get("top_mass")),
         }
-        done = reconstruct({NOMINAL: events}, methods, posteriors=True)[NOMINAL]
+        done = reconstruct(events, methods, posteriors=True)
         rows = np.flatnonzero(done.answered)
         left = (len(chunk), int(selected.sum()), len(known), len(events), len(rows))
         examples = max(EXAMPLE_EVENTS - counts[_ANSWERED], 0)

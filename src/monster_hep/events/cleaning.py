@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ LEPTON_JET_DISTANCE = 0.4
 
 _RUN_COST = 300
 """Starting a run of a network costs about as much as assigning the jets of so many 4-jet events."""
+_RADIUS_PER_VARIANCE = 0.3  # fitted on smeared training events; a point follows noisy MET in part
 _FINITE = float(np.finfo(np.float32).max)
 # The lowest and highest sane values. Rounding can leave a mass slightly negative.
 _LEPTON = {"pt": (1, MAX_PT), "eta": (-6, 6), "phi": (-20, 20), "mass": (-1, 20)}
@@ -167,14 +169,19 @@ def _runs(events_by_count: list[int], power: int, size: int) -> list[int]:
 @lru_cache(maxsize=64)
 def _rules(rows: tuple[str, ...]) -> tuple[Array, list[int]]:
     found = [_RULES.get(row, (-_FINITE, _FINITE, Status.BAD_EXTRA)) for row in rows]
-    limits = np.array([rule[:2] for rule in found], np.float32).T[..., None]
-    return limits, [int(rule[2]) for rule in found]
+    ends = np.array([rule[:2] for rule in found], np.float32).T[..., None]
+    return ends, [int(rule[2]) for rule in found]
+
+
+def limits(rows: tuple[str, ...]) -> Array:
+    """The lowest and the highest sane value of each of some rows, (2, rows, 1)."""
+    return _rules(rows)[0]
 
 
 def judge(values: Array, rows: tuple[str, ...]) -> Array:
     """Return a status for each column of some named rows: that of the first one out of bounds."""
-    xp, (limits, causes) = namespace(values), _rules(rows)
-    low, high = xp.asarray(limits, device=values.device)
+    xp, (ends, causes) = namespace(values), _rules(rows)
+    low, high = xp.asarray(ends, device=values.device)
     sane = (values >= low) & (values <= high)
     status: Array = xp.zeros(values.shape[1], dtype=xp.uint8, device=values.device)
     if not sane.all():
@@ -200,13 +207,23 @@ def _judge_jets(batch: Batch, jets: Mapping[str, Array], parent: Array, status: 
 
 
 def _clip_resolution(batch: Batch) -> Array | None:
-    """Bring the MET resolution into the trained range, and return the variance that this hides."""
     if not (row := batch.row("met_resolution")).any():
         return None
-    low, high = batch.signature.conditions["met_resolution"]
-    unseen: Array | None = (row * row - high * high).clip(0) if (row > high).any() else None
-    row[...] = row.clip(low, high) * (row > 0)
-    return unseen
+    row[...], unseen = within_range(row, batch.signature)
+    return unseen if unseen.any() else None
+
+
+def within_range(resolution: Elementwise, signature: Signature) -> tuple[Elementwise, Elementwise]:
+    """Return the nearest MET resolution that a model knows, and the variance that this hides."""
+    low, high = signature.conditions["met_resolution"]
+    unseen = (resolution * resolution - high * high).clip(0)
+    return resolution.clip(low, high) * (resolution > 0), unseen
+
+
+def widened(radius: Elementwise, unseen_variance: Any) -> Elementwise:
+    """A radius that allows for that variance."""
+    result: Elementwise = (radius**2 + _RADIUS_PER_VARIANCE * unseen_variance) ** 0.5
+    return result
 
 
 def passes_jet_cuts(

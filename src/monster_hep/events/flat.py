@@ -180,6 +180,11 @@ class FlatResult:
         valid: Mask = self.status == 0
         return valid
 
+    def take(self, rows: Array) -> "FlatResult":
+        """The answers at some rows."""
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return FlatResult(columns, self.status[rows], self.signature)
+
     def vector(self, name: str) -> Momentum:
         """One of the vectors."""
         return Momentum.of(self.columns, self.signature.vectors[name])

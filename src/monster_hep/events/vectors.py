@@ -79,7 +79,9 @@ def polar(stored: Mapping[str, Array], scale: float = 1) -> dict[str, Array]:
     def in_gev(size: Array) -> Array:
         return size if scale == 1 else size * np.float64(scale)
 
-    if "pt" in stored:
+    if "cos_phi" in stored:
+        pt, phi = stored["pt"], np.arctan2(stored["sin_phi"], stored["cos_phi"])
+    elif "pt" in stored:
         pt, phi = stored["pt"], stored["phi"]
     else:
         pt, phi = np.hypot(wide("px"), wide("py")), np.arctan2(wide("py"), wide("px"))

@@ -12,7 +12,7 @@ from monster_hep.arrays import Array
 from monster_hep.density.densities import Densities
 from monster_hep.errors import InputError
 from monster_hep.events.arguments import Arguments, gathered
-from monster_hep.events.cleaning import Cleaned
+from monster_hep.events.cleaning import Cleaned, widened
 from monster_hep.events.flat import EventSource, FlatResult
 from monster_hep.extras import require
 from monster_hep.inference import engine, method
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 POSTERIOR_ESTIMATORS = ("lbfgs", "empirical", "sample")
 """Estimators that work on the mixture, and not inside the model's graph."""
 MAX_DRAWS = 100_000
-_RADIUS_PER_VARIANCE = 0.3  # fitted on smeared training events; a point follows noisy MET in part
 
 
 class NeutrinoReconstructor:
@@ -224,7 +223,5 @@ class NeutrinoReconstructor:
         cleaned.restore_indices(values, names)
         if cleaned.unseen_variance is not None:
             for row in map(names.index, self.signature.named("radius")):
-                values[row] = (
-                    values[row] ** 2 + _RADIUS_PER_VARIANCE * cleaned.unseen_variance
-                ) ** 0.5
+                values[row] = widened(values[row], cleaned.unseen_variance)
         return values

@@ -2,36 +2,38 @@
 
 import os
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from monster_hep.analysis.audit import audit, judge
 from monster_hep.analysis.selection import select
+from monster_hep.analysis.varying import Stored, varied_trees
 from monster_hep.errors import InputError
 from monster_hep.events.buffers import column_of
-from monster_hep.events.plausibility import Evidence
-from monster_hep.inspection.draft import draft_layout
+from monster_hep.io.draft import draft_layout
 from monster_hep.io.inputs import InputFile, resolve_inputs
-from monster_hep.io.layout import LEPTON_TABLES, Layout
+from monster_hep.io.layout import AUTO, LEPTON_TABLES, Layout, is_auto, parse_layout
+from monster_hep.io.names import resolved, taggers
 from monster_hep.io.options import ReadOptions
 from monster_hep.io.plan import (
+    NONE,
     Plan,
+    built_in_layout,
     choices,
     default_met,
-    find_layout,
-    is_physlite,
     make_plan,
-    taggers,
     truth_tables,
 )
-from monster_hep.io.reader import open_with_layout, read_columns
+from monster_hep.io.reader import open_with_layout, read_columns, reading, with_truth
 from monster_hep.io.sources import Source
 from monster_hep.model.file import load
 from monster_hep.model.signature import Signature
 
 _EXAMINED = 10_000
-_OPEN_TAGGER = "TAGGER:THRESHOLD"
+_LISTED = 8
+_OPEN = ":THRESHOLD"
 
 
 @dataclass
@@ -42,15 +44,18 @@ class Inspection:
         file: The file's path.
         tree: Its tree or HDF5 group.
         entries: The number of entries.
-        layout: The layout's name, or None if none fits.
+        layout: The layout's name, "auto" if it is drafted, or None if none fits.
         mets: The MET collections to choose from.
         taggers: The b-taggers to choose from.
         cuts: The cuts on each kind of lepton.
+        weights: The layout's, whose product weights training, evaluation and histograms.
+        variations: Those that the file stores.
         examined: The number of entries, from the start, that the next two were counted in.
         selected: Those that pass the selection.
         with_truth: The selected ones with a true neutrino, or None if the file has no truth.
+        choose: What the user must still decide.
         command: The ``apply`` command, with capitals where a choice is still to be made.
-        toml: A layout to start from, if none fits.
+        toml: The drafted layout, if no built-in one fits.
         problem: Why the file cannot be used as it is.
     """
 
@@ -61,9 +66,12 @@ class Inspection:
     mets: list[str] = field(default_factory=list)
     taggers: list[str] = field(default_factory=list)
     cuts: dict[str, list[str]] = field(default_factory=dict)
+    weights: list[str] = field(default_factory=list)
+    variations: list[str] = field(default_factory=list)
     examined: int = 0
     selected: int = 0
     with_truth: int | None = None
+    choose: list[str] = field(default_factory=list)
     command: str | None = None
     toml: str | None = None
     problem: str | None = None
@@ -77,17 +85,22 @@ class Inspection:
             "MET": ", ".join(self.mets),
             "taggers": ", ".join(self.taggers),
             **{key: ", ".join(cuts) for key, cuts in self.cuts.items()},
+            "weights": ", ".join(self.weights),
+            "varied": ", ".join(self.variations[:_LISTED])
+            + f" and {len(self.variations) - _LISTED} more" * (len(self.variations) > _LISTED),
             "problem": self.problem,
         }
-        if self.problem is None:
+        if self.problem is None and self.layout:
             first = "first " if self.examined < self.entries else ""
             rows["selected"] = f"{self.selected:,} of the {first}{self.examined:,} entries"
             usable = f"a true neutrino in {self.with_truth or 0:,} of the selected"
             rows["truth"] = "none" if self.with_truth is None else usable
         lines = [f"{label:<9} {text}" for label, text in rows.items() if text]
+        lines += [f"{'choose':<9} {choice}" for choice in self.choose]
         if self.toml:
-            lines += ["", 'Save this as layout.toml, check it, and fill in each "?":']
-            lines += ["", self.toml]
+            complete = "--layout auto means this. To change it, save it and give that file:"
+            gaps = 'Save this as layout.toml, and fill in each "?":'
+            lines += ["", complete if self.layout else gaps, "", self.toml]
         if self.command:
             lines += ["", self.command]
         return "\n".join(lines)
@@ -101,7 +114,8 @@ def inspect(
     Args:
         file: A ROOT, Parquet or HDF5 file. Of a glob or fileset, the first file.
         read: The choices already made.
-        model: The model to select for: "dilepton" takes two leptons.
+        model: The model to select for: "dilepton" takes two leptons. Left out, that is tried if
+            no event has just one.
 
     Raises:
         InputError: The file cannot be opened. One that opens but cannot be used is reported.
@@ -112,19 +126,17 @@ def inspect(
         >>> found.layout, found.selected, found.taggers
         ('nanoaod', 2000, ['btag'])
     """
-    read, signature = read or ReadOptions(), load(model).info.signature if model else None
-    first = resolve_inputs(file)[0]
-    with open_with_layout(first, read) as (source, layout):
-        found = Inspection(str(first), source.tree, source.entries)
-        try:
-            layout = layout or find_layout(source.branches, signature)
-            read = _examine(found, first, source, layout, read, signature)
-        except InputError as error:
-            found.problem = str(error)
-            if found.layout is not None or is_physlite(source.branches):
-                return found
-            found.toml = draft_layout(source.tree, source.branches)
-            read = replace(read, layout="layout.toml")
+    read, first = read or ReadOptions(), resolve_inputs(file)[0]
+    named = replace(read, layout=None) if is_auto(read.layout) else read
+    with open_with_layout(first, named) as (source, layout):
+        found, chosen = _inspect(first, source, layout, read, model)
+        if model is None and found.examined and not found.selected:
+            pairs = _inspect(first, source, layout, read, "dilepton")
+            if pairs[0].selected:
+                (found, chosen), model = pairs, "dilepton"
+    if found.problem:
+        return found
+    read = chosen
     words = ["monster-hep", "apply", os.fspath(file), "-o", "neutrinos.root"]
     words += ["--model", model] if model else []
     for name, value in vars(read).items():
@@ -135,6 +147,27 @@ def inspect(
     return found
 
 
+def _inspect(
+    file: InputFile, source: Source, layout: Layout | None, read: ReadOptions, model: str | None
+) -> tuple[Inspection, ReadOptions]:
+    """The findings, and the options with a placeholder for each open choice."""
+    found = Inspection(str(file), source.tree, source.entries)
+    signature = load(model).info.signature if model else None
+    try:
+        if layout is None and not is_auto(read.layout):
+            layout = built_in_layout(source.branches, signature)
+        if layout is None:
+            draft = reading(file, lambda: draft_layout(source))
+            found.toml, found.choose = draft.text, draft.questions
+            if draft.questions:
+                return found, replace(read, layout="layout.toml")
+            layout, read = parse_layout(draft.text, AUTO), replace(read, layout=AUTO)
+        return found, _examine(found, file, with_truth(source, layout), layout, read, signature)
+    except InputError as error:
+        found.problem = str(error)
+        return found, read
+
+
 def _examine(
     found: Inspection,
     file: InputFile,
@@ -143,9 +176,8 @@ def _examine(
     read: ReadOptions,
     signature: Signature | None,
 ) -> ReadOptions:
-    """Fill in the findings, and return the options with a placeholder for each open choice."""
-    jets, available = layout.tables["jets"], source.branches
-    found.layout = layout.name
+    found.layout, available = layout.name, source.branches
+    jets = resolved(layout, available).tables["jets"]
     found.mets = choices(layout, "met", available)
     found.taggers = taggers(jets, available)
     trial = replace(
@@ -154,20 +186,37 @@ def _examine(
     # The lepton yield depends on neither of these choices, so any candidate serves to count it.
     if read.met is None and found.mets and default_met(layout, available) is None:
         trial, read = replace(trial, met=found.mets[0]), replace(read, met="MET_NAME")
-    if read.btag is None and jets.btag is None and found.taggers and not read.min_btags:
-        trial = replace(trial, btag=f"{found.taggers[0]}:0")
-        if len(found.taggers) > 1 or not _is_flag(source, jets.prefix + found.taggers[0]):
-            read = replace(read, btag=_OPEN_TAGGER)
+        found.choose.append("a MET")
+    if read.btag is None and jets.btag is None and not read.min_btags:
+        names = found.taggers
+        if not names:
+            trial, read = replace(trial, btag=NONE), replace(read, btag=NONE)
+            found.taggers = [NONE]
+        elif not all(_is_flag(source, jets.prefix + name) for name in names[:2]):
+            open_choice = ("TAGGER" if len(names) > 1 else names[0]) + _OPEN
+            trial, read = replace(trial, btag=NONE), replace(read, btag=open_choice)
+            found.choose.append(f"{'a tagger and its' if len(names) > 1 else 'a'} threshold")
+        elif len(names) > 1:
+            trial, read = replace(trial, btag=names[0]), replace(read, btag="TAGGER")
+            found.choose.append("a tagger")
 
     plan = make_plan(layout, trial, available, signature)
-    found.cuts = _describe_cuts(plan)
+    found.cuts, found.weights = _describe_cuts(plan), list(plan.weights)
+    with suppress(InputError):  # they are not those of this layout
+        stored = Stored.of(plan, available).replacements
+        found.variations = list(
+            stored
+            or varied_trees(
+                source,
+                make_plan(
+                    layout, replace(trial, truth=None, weight=(NONE,)), available, signature
+                ).branches,
+            )
+        )
     found.examined = min(source.entries, _EXAMINED)
     found.with_truth = None if trial.truth is None else 0
     for columns in read_columns(file, source, plan.branches, range(found.examined), _EXAMINED):
-        evidence = audit(plan, columns, found.file)
-        if read.btag == _OPEN_TAGGER:  # the one that stands in may be unfilled
-            evidence = Evidence({key: n for key, n in evidence.items() if key[0] != "tagger"})
-        judge(evidence)
+        judge(audit(plan, columns, found.file))
         selected = select(plan, columns).present()[0]
         found.selected += len(selected)
         if found.with_truth is not None:
@@ -185,7 +234,8 @@ def _has_truth(layout: Layout, source: Source, signature: Signature | None) -> b
 
 def _is_flag(source: Source, branch: str) -> bool:
     pieces = source.read([branch], 0, min(source.entries, _EXAMINED))
-    return all(np.isin(column_of(branch, piece[branch]).values, (0, 1)).all() for piece in pieces)
+    found = [column_of(branch, piece[branch]).values for piece in pieces]
+    return all(np.isin(x, (0, 1)).all() and (len(x) or x.dtype.kind != "f") for x in found)
 
 
 def _describe_cuts(plan: Plan) -> dict[str, list[str]]:
@@ -194,4 +244,5 @@ def _describe_cuts(plan: Plan) -> dict[str, list[str]]:
         for key, table in plan.tables.items()
         if key in LEPTON_TABLES
     }
+    cuts["jet"] = [str(cut) for cut in plan.tables["jets"].cuts]
     return cuts | {"event": [str(cut) for cut in plan.cuts]}

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import fsspec
 
 from monster_hep.errors import InputError
-from monster_hep.io.plan import nearest
+from monster_hep.io.names import nearest
 
 _WITH_TREE = re.compile(r"(.*\.(?:root|h5|hdf5)(?:\.\d+)?(?:\?[^:]*)?):([^:?]+)", re.IGNORECASE)
 _FILESET = re.compile(r"\.json(\.gz)?$", re.IGNORECASE)

@@ -32,11 +32,11 @@ class ReadOptions:
     """The choices that a file cannot make for itself.
 
     Attributes:
-        layout: ``"nanoaod"``, ``"delphes"``, ``"nuflows"``, ``"nu2flows"`` or the path of a
-            TOML layout. Left out, the built-in layout that fits the file.
+        layout: A built-in layout's name, ``"auto"`` for the one that ``inspect`` drafts, or the
+            path of a TOML layout. Left out, the built-in layout that fits the file.
         tree: The ROOT tree or HDF5 group, if not the layout's.
         btag: ``"BRANCH"`` for a 0/1 tag, ``"BRANCH:THRESHOLD"`` for a score above a threshold,
-            or a cut such as ``"BTag & 2"``. The jets' prefix (``Jet_``) may be left out.
+            a cut such as ``"BTag & 2"``, or ``"none"``. The jets' prefix may be left out.
         met: The MET collection, such as ``"PuppiMET"``.
         met_resolution: GeV per MET component, or a branch that holds it in the file's units.
         met_covariance: In its place: ``"XX,XY,YY"``, each a number of GeV^2 or a branch in the
@@ -45,6 +45,7 @@ class ReadOptions:
         truth: The true neutrino's collection, such as ``"GenNu"``; ``"auto"`` for the layout's
             own truth; None to read none.
         weight: A branch of event weights, or a number in a fileset's metadata. Several multiply.
+            Left out, the layout's own; ``"none"`` for none.
         extras: Further per-jet or per-event branches, for a model that takes them.
         min_jets: Select events with this many jets of pT > 25 GeV and abs(eta) < 2.5, at least
             0.4 from the lepton.

@@ -1,6 +1,5 @@
 """Fitting a layout and the user's options to the branches that one file has."""
 
-import difflib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,24 +7,19 @@ from typing import Any
 from monster_hep.errors import InputError
 from monster_hep.io.cuts import Cut
 from monster_hep.io.layout import BUILT_IN, LEPTON_TABLES, Layout, Table, load_layout
+from monster_hep.io.names import corrections, matches, nearest, resolved, taggers, weights_of
 from monster_hep.io.options import ReadOptions
+from monster_hep.io.variations import CORRECTED
 from monster_hep.model.signature import CONDITIONS, DILEPTON, LEPTON_JETS, Signature
 
 _FLAT_NAMES = {
     "met": Table(branches={"pt": "{name}_pt", "phi": "{name}_phi"}),
     "truth": Table(branches={"pt": "{name}_pt", "eta": "{name}_eta", "phi": "{name}_phi"}),
 }
-# Of ROOT's TVector2, TVector3 and TLorentzVector, and the vectors of ROOT::Math.
-_MEMBERS = {
-    "pt": "fCoordinates.fPt fCoordinates.fRho fCoordinates.fR",
-    "eta": "fCoordinates.fEta",
-    "phi": "fCoordinates.fPhi",
-    "px": "fCoordinates.fX fP.fX fX",
-    "py": "fCoordinates.fY fP.fY fY",
-    "pz": "fCoordinates.fZ fP.fZ fZ",
-    "mass": "fCoordinates.fM",
-    "energy": "fCoordinates.fE fCoordinates.fT fE",
-}
+RECORD = {"particles", "partons"}
+"""The tables that hold a generator record."""
+NONE = "none"
+"""As the tagger or the weight: use none."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +36,7 @@ class Plan:
     min_jets: int
     min_btags: int
     labels: bool = True
+    unweighted: Cut | None = None
 
     @property
     def leptons(self) -> int:
@@ -52,7 +47,7 @@ class Plan:
     def branches(self) -> list[str]:
         """The branches to read."""
         names = [name for table in self.tables.values() for name in table.needs()]
-        names += [cut.branch for cut in self.cuts]
+        names += [x for cut in (*self.cuts, self.unweighted) if cut for x in cut.branches]
         given = (self.conditions.get("met_resolution"), *self.conditions.get("met_covariance", ()))
         names += [name for name in (*given, *self.weights) if isinstance(name, str)]
         return list(dict.fromkeys([*names, *self.extras.values()]))
@@ -61,6 +56,10 @@ class Plan:
         """The same, for a reader that needs no truth but the vectors."""
         return replace(self, tables=without_labels(self.tables, self.signature), labels=False)
 
+    def without_weights(self) -> "Plan":
+        """The same, for a reader that needs none."""
+        return replace(self, weights=(), unweighted=None)
+
     def choices(self) -> dict[str, str]:
         """Whatever the files of one sample must agree on."""
         tables = {key: self.tables[key] for key in (*LEPTON_TABLES, "jets") if key in self.tables}
@@ -68,7 +67,7 @@ class Plan:
             **{f"cuts on {key}": table.cuts for key, table in tables.items()},
             **{key: list(table.branches.values())[:1] for key, table in tables.items()},
             "cuts on events": self.cuts,
-            "b-tag": [self.tables["jets"].btag],
+            "b-tag": [self.tables["jets"].btag or NONE],
             "MET": self.tables["met"].needs(),
             "weight": self.weights,
         }
@@ -77,7 +76,7 @@ class Plan:
     def describe(self) -> str:
         """The choices that change the physics, in one line."""
         parts = [
-            f"b-tag: {self.tables['jets'].btag}",
+            f"b-tag: {self.tables['jets'].btag or NONE}",
             f"MET: {', '.join(self.tables['met'].needs())}",
         ]
         parts += [f"{name}: {value}" for name, value in self.conditions.items()]
@@ -87,33 +86,40 @@ class Plan:
 
 
 def find_layout(available: Collection[str], signature: Signature | None = None) -> Layout:
-    """The built-in layout whose jets are among the branches; of two, the last for two leptons."""
-    fitting = [
-        x for x in map(load_layout, BUILT_IN) if x.tables["jets"].branches["pt"] in available
-    ]
+    """As ``built_in_layout``, where there must be one."""
+    if layout := built_in_layout(available, signature):
+        return layout
+    raise InputError(
+        f"the branches fit no built-in layout ({', '.join(BUILT_IN)}): pass --layout auto, or "
+        "a TOML file, which 'monster-hep inspect' drafts"
+    )
+
+
+def built_in_layout(available: Collection[str], signature: Signature | None) -> Layout | None:
+    """The one whose marks are among the branches; of two, the last for two leptons."""
+
+    def fits(layout: Layout) -> bool:
+        pt = layout.tables["jets"].branches["pt"]
+        return all(matches(mark, available) for mark in layout.marks or [f"{pt}|{pt}{CORRECTED}"])
+
+    fitting = list(filter(fits, map(load_layout, BUILT_IN)))
     if fitting:
         return fitting[-1 if signature and signature.leptons == 2 else 0]
-    if is_physlite(available):
+    if any(name.startswith("MET_Core_") for name in available):
         raise InputError(
             "ATLAS PHYSLITE stores only the soft terms of MET: build the final MET, then call "
             "NeutrinoReconstructor with units='MeV', or write an ntuple and give its --layout"
         )
-    raise InputError(
-        f"the branches fit no built-in layout ({', '.join(BUILT_IN)}): pass --layout with a TOML "
-        "file, which 'monster-hep inspect' drafts"
-    )
-
-
-def is_physlite(available: Collection[str]) -> bool:
-    """Whether these are the branches of ATLAS PHYSLITE, which no layout can make usable."""
-    return any(name.startswith("MET_Core_") for name in available)
+    return None
 
 
 def make_plan(
     layout: Layout, options: ReadOptions, available: Collection[str], signature: Signature | None
 ) -> Plan:
     """Resolve every name, or raise an error that lists the candidates."""
-    layout = _with_members(layout, available)
+    corrected = corrections(layout.corrected, available)
+    available = {**dict.fromkeys(available), **corrected}.keys()
+    layout = resolved(layout, available)
     absent = {name for name in layout.optional if name not in available}
     tables = {}
     for key in layout.tables.keys() & {*LEPTON_TABLES, "ids"}:
@@ -129,14 +135,22 @@ def make_plan(
     tables["jets"] = replace(jets, btag=_btag(jets, options.btag, available), leptonic_b=None)
     tables["met"] = _met(layout, options.met, available)
     _check_covariance(layout, options, available)
+    for key in ("jets", "met"):
+        branches = {role: corrected.get(x, x) for role, x in tables[key].branches.items()}
+        tables[key] = replace(tables[key], branches=branches)
+    used = [cut for table in tables.values() for cut in (*table.cuts, table.btag) if cut]
+    weights = tuple(name for name in options.weight if name.lower() != NONE)
+    weights = weights if options.weight else weights_of(layout, used, available)
+    unweighted = layout.unweighted if weights and not options.weight else None
     if options.truth is not None:
         tables |= truth_tables(layout, options.truth, available, signature)
     plan = Plan(
         tables=tables,
         units=layout.units,
-        cuts=tuple(cut for cut in layout.cuts if cut.branch not in absent),
+        cuts=_remaining(layout.cuts, absent),
         conditions={k: x for k in CONDITIONS if (x := getattr(options, k)) is not None},
-        weights=options.weight,
+        weights=weights,
+        unweighted=unweighted if unweighted and unweighted.branch in available else None,
         extras={name: _jet_branch(jets, name, available) for name in options.extras},
         signature=signature,
         min_jets=options.min_jets,
@@ -156,10 +170,10 @@ def make_plan(
 def truth_tables(
     layout: Layout, name: str, available: Collection[str], signature: Signature | None = None
 ) -> dict[str, Table]:
-    """Where the truth is: in ``particles``, or in ``truth``, the jets' ``label`` and targets."""
-    layout = _with_members(layout, available)
+    """Where the truth is: in a ``RECORD``, or in ``truth``, the jets' ``label`` and targets."""
+    layout = resolved(layout, available)
     tables = _neutrino_tables(layout, name, available)
-    if signature is None or ("particles" in tables and has_tops(signature)):
+    if signature is None or (tables.keys() & RECORD and has_tops(signature)):
         return tables
     targets = _target_tables(layout, signature, available)
     if any(table.jet for table in targets.values()):
@@ -191,6 +205,12 @@ def _neutrino_tables(layout: Layout, name: str, available: Collection[str]) -> d
         particles = _without(layout.tables["particles"], absent)
         if _present(particles, available):
             return {"particles": particles}
+    if name == "auto" and "partons" in layout.tables:
+        partons = layout.tables["partons"]
+        quarks = [x for role, x in partons.branches.items() if " b " in role]
+        partons = partons if all(x in available for x in quarks) else _without(partons, quarks)
+        if _present(partons, available):
+            return {"partons": partons}
     if name == "auto":
         raise InputError(
             "no generator record or true neutrino: use simulation, and name the branches with "
@@ -242,18 +262,10 @@ def choices(layout: Layout, key: str, available: Collection[str]) -> list[str]:
     return [name for name, table in tables.items() if _present(table, available)]
 
 
-def taggers(jets: Table, available: Collection[str]) -> list[str]:
-    """The layout's b-taggers that the file has."""
-    return [name for name in jets.taggers if jets.prefix + name in available]
-
-
-def nearest(name: str, available: Collection[str]) -> str:
-    """The names most like a missing one, for an error message."""
-    return ", ".join(difflib.get_close_matches(name, available, n=8, cutoff=0)) or "none"
-
-
-def _btag(jets: Table, text: str | None, available: Collection[str]) -> Cut:
+def _btag(jets: Table, text: str | None, available: Collection[str]) -> Cut | None:
     found = taggers(jets, available)
+    if text is not None and text.strip().lower() == NONE:
+        return None
     if text is not None:
         cut = Cut.parse(text)
     elif jets.btag is not None:
@@ -261,7 +273,7 @@ def _btag(jets: Table, text: str | None, available: Collection[str]) -> Cut:
     elif len(found) == 1:
         cut = Cut(found[0])  # Reading it fails, asking for a threshold, unless it holds 0 and 1.
     else:
-        listed = ", ".join(found) or nearest(f"{jets.prefix}btag", available)
+        listed = ", ".join(found) or f"{NONE}, {nearest(f'{jets.prefix}btag', available)}"
         raise InputError(f"choose a b-tagger with --btag BRANCH[:THRESHOLD], from: {listed}")
     branch = _jet_branch(jets, cut.branch, available)
     if branch not in available and found:
@@ -278,31 +290,6 @@ def default_met(layout: Layout, available: Collection[str]) -> str | None:
     if table.rather in found and any(has) and not any(lacks):
         return table.rather
     return None if len(found) > 1 and table.names[0] not in found else (found or table.names)[0]
-
-
-def _with_members(layout: Layout, available: Collection[str]) -> Layout:
-    """Spell out each ``vector`` as the members that its class has."""
-
-    def spelt_out(key: str, table: Table) -> Table:
-        if table.vector is None:
-            return table
-        members = {
-            role: name
-            for role, endings in _MEMBERS.items()
-            for name in (f"{table.vector}.{ending}" for ending in endings.split())
-            if name in available and (key != "met" or role in ("pt", "phi", "px", "py"))
-        }
-        if not members.keys() & {"pt", "px"}:
-            raise InputError(
-                f"{table.vector!r} is no vector; the nearest are {nearest(table.vector, available)}"
-            )
-        return replace(table, branches=members | table.branches, vector=None)
-
-    tables, targets = (
-        {key: spelt_out(key, table) for key, table in group.items()}
-        for group in (layout.tables, layout.targets)
-    )
-    return replace(layout, tables=tables, targets=targets)
 
 
 def _check_covariance(layout: Layout, options: ReadOptions, available: Collection[str]) -> None:
@@ -349,5 +336,9 @@ def _without(table: Table, absent: Collection[str]) -> Table:
     return replace(
         table,
         branches={role: name for role, name in table.branches.items() if name not in absent},
-        cuts=tuple(cut for cut in table.cuts if cut.branch not in absent),
+        cuts=_remaining(table.cuts, absent),
     )
+
+
+def _remaining(cuts: Iterable[Cut], absent: Collection[str]) -> tuple[Cut, ...]:
+    return tuple(filter(None, (cut.without(absent) for cut in cuts)))

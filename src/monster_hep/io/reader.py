@@ -3,13 +3,16 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import TypeVar
 
 from monster_hep.arrays import Column
 from monster_hep.errors import InputError
 from monster_hep.events.buffers import column_of
+from monster_hep.io.draft import draft_layout
 from monster_hep.io.inputs import InputFile, Inputs, resolve_inputs
-from monster_hep.io.layout import Layout, load_layout
+from monster_hep.io.joined import Joined
+from monster_hep.io.layout import AUTO, BUILT_IN, Layout, Table, is_auto, load_layout, parse_layout
 from monster_hep.io.options import ReadOptions
 from monster_hep.io.plan import Plan, find_layout, make_plan
 from monster_hep.io.sources import Arrays, Source, open_source
@@ -50,10 +53,39 @@ def open_with_layout(
 
     An InputError inside the block gets the file's name.
     """
-    layout = None if options.layout is None else load_layout(options.layout)
-    tree = options.tree or file.tree or (layout.tree if layout else None)
+    drafts = is_auto(options.layout)
+    layout = None if options.layout is None or drafts else load_layout(options.layout)
+    # A built-in layout's tree is among the usual ones, which a file need not have.
+    own = layout.tree if layout and layout.name not in BUILT_IN else None
+    tree = options.tree or file.tree or own
     with naming(file), ExitStack() as stack:
-        yield reading(file, lambda: open_source(file.path, tree, stack)), layout
+        source = reading(file, lambda: open_source(file.path, tree, stack))
+        yield source, _drafted(file, source) if drafts and source.branches else layout
+
+
+def _drafted(file: InputFile, source: Source) -> Layout:
+    draft = reading(file, lambda: draft_layout(source))
+    if draft.questions:
+        raise InputError(
+            f"the branches leave a choice for {'; '.join(draft.questions)}. Complete the layout "
+            "that 'monster-hep inspect' drafts"
+        )
+    return parse_layout(draft.text, AUTO)
+
+
+def with_truth(source: Source, layout: Layout) -> Source:
+    """The same with the branches of the layout's ``truth_tree``, if the file has that."""
+    if layout.truth_tree is None or layout.truth_tree not in source.trees:
+        return source
+    ids = layout.tables.get("ids", Table()).branches
+    return Joined(source, source.sibling(layout.truth_tree), ids)
+
+
+def portable(options: ReadOptions) -> ReadOptions:
+    """The same with any layout file read, since workers may lack it."""
+    if options.layout is None or is_auto(options.layout):
+        return options
+    return replace(options, layout=load_layout(options.layout))
 
 
 @contextmanager
@@ -66,6 +98,7 @@ def open_planned(
             yield source, None
             return
         layout = layout or find_layout(source.branches, signature)
+        source = source if options.truth is None else with_truth(source, layout)
         yield source, make_plan(layout, options, source.branches, signature)
 
 

@@ -30,6 +30,11 @@ class Source(Protocol):
     tree: str | None
     entries: int
     branches: Mapping[str, Any]
+    trees: Sequence[str]
+    """All those of its file, if that is a ROOT file."""
+
+    def sibling(self, tree: str) -> "Source":
+        """Another of them."""
 
     def boundaries(self, names: Sequence[str]) -> Sequence[int]:
         """The entries, in order, at which reading these branches can start without waste."""
@@ -43,14 +48,15 @@ def open_source(path: str, tree: str | None, stack: ExitStack) -> Source:
     is_remote = "://" in path
     suffix = PurePath(path.partition("?")[0] if is_remote else path).suffix.lower()
     if suffix not in (*PARQUET_SUFFIXES, *_HDF5_SUFFIXES):
-        return _Root(path, tree, stack)
+        return _Root(_root_directory(path, stack), tree)
     opened = stack.enter_context(fsspec.open(path, expand=False)) if is_remote else path
     return _Parquet(opened, stack) if suffix in PARQUET_SUFFIXES else _Hdf5(opened, tree, stack)
 
 
 def _choose_tree(wanted: str | None, found: Collection[str]) -> str:
     if wanted is None:
-        usual = [name for name in found if any(load_layout(b).tree == name for b in BUILT_IN)]
+        layouts = map(load_layout, BUILT_IN)
+        usual = next(([each.tree] for each in layouts if each.tree and each.tree in found), [])
         if len(candidates := usual or list(found)) == 1:
             return candidates[0]
     elif wanted.strip("/") in found:
@@ -59,15 +65,19 @@ def _choose_tree(wanted: str | None, found: Collection[str]) -> str:
     raise InputError(f"{problem} with --tree, from: {', '.join(found) or 'none in this file'}")
 
 
+def _root_directory(path: str, stack: ExitStack) -> Any:
+    # A dict keeps uproot from splitting the path at a colon; a cache would only hold memory.
+    directory = stack.enter_context(uproot.open({path: None}, array_cache=None))
+    if (size := directory.file.source.num_bytes) < directory.file.fEND:
+        raise InputError(f"truncated at {size} of {directory.file.fEND} bytes: copy it again")
+    return directory
+
+
 class _Root:
-    def __init__(self, path: str, tree: str | None, stack: ExitStack) -> None:
-        # A dict keeps uproot from splitting the path at a colon; a cache would only hold memory.
-        directory = stack.enter_context(uproot.open({path: None}, array_cache=None))
-        if (size := directory.file.source.num_bytes) < directory.file.fEND:
-            raise InputError(f"truncated at {size} of {directory.file.fEND} bytes: copy it again")
-        classes = directory.classnames(cycle=False)
-        found = [name for name, kind in classes.items() if kind in _TREE_CLASSES]
-        self.tree: str | None = _choose_tree(tree, found)
+    def __init__(self, directory: Any, tree: str | None) -> None:
+        self._directory, classes = directory, directory.classnames(cycle=False)
+        self.trees: Sequence[str] = [k for k, kind in classes.items() if kind in _TREE_CLASSES]
+        self.tree: str | None = _choose_tree(tree, self.trees)
         self._events = directory[self.tree]
         self._is_rntuple = classes[self.tree] == "ROOT::RNTuple"
         self.entries: int = self._events.num_entries
@@ -77,6 +87,9 @@ class _Root:
             self.branches = {key.replace(".", "_"): (key, ()) for key in keys}
         else:
             self.branches = _root_branches(self._events)
+
+    def sibling(self, tree: str) -> Source:
+        return _Root(self._directory, tree)
 
     def boundaries(self, names: Sequence[str]) -> Sequence[int]:
         if self._is_rntuple:
@@ -118,7 +131,14 @@ def _root_branches(tree: Any) -> dict[str, tuple[Any, tuple[str, ...]]]:
     return found
 
 
-class _Parquet:
+class _Alone:
+    trees: Sequence[str] = ()
+
+    def sibling(self, tree: str) -> Source:
+        raise KeyError(tree)
+
+
+class _Parquet(_Alone):
     def __init__(self, path: Any, stack: ExitStack) -> None:
         import pyarrow.parquet
 
@@ -173,7 +193,7 @@ def _arrow_leaves(kind: Any, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]
         yield path
 
 
-class _Hdf5:
+class _Hdf5(_Alone):
     def __init__(self, path: Any, tree: str | None, stack: ExitStack) -> None:
         import h5py
 

@@ -17,14 +17,15 @@ from monster_hep.io.sources import PARQUET_SUFFIXES
 
 FileFormat = Annotated[Literal["root", "parquet"], BeforeValidator(str.lower)]
 OUTPUT_SUFFIXES = (".root", *PARQUET_SUFFIXES)
+TREE = "Events"
 _METADATA_KEY = "monster_hep"
 
 
 class Writer(Protocol):
     """Takes the rows of one output file."""
 
-    def write(self, columns: Mapping[str, Array]) -> None:
-        """Append rows. The first call, which may hold none, fixes the columns."""
+    def write(self, columns: Mapping[str, Array], tree: str = TREE) -> None:
+        """Append rows. The first that a tree gets fix its columns."""
 
 
 @contextmanager
@@ -40,9 +41,10 @@ def open_writer(path: str | os.PathLike[str], metadata: Mapping[str, Any]) -> It
     if suffix not in OUTPUT_SUFFIXES:
         raise InputError(f"the output {path} must end in .root or .parquet")
     with atomic_path(path) as partial, ExitStack() as stack:
-        writer = (_RootWriter if suffix == ".root" else _ParquetWriter)(partial, stack)
-        yield writer
-        writer.describe(json.dumps(metadata))
+        file = (_RootWriter if suffix == ".root" else _ParquetWriter)(partial, stack)
+        yield (writer := _Checked(file))
+        further = sorted(writer.finish() - {TREE})
+        file.describe(json.dumps({**metadata, **({"varied_trees": further} if further else {})}))
 
 
 def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -70,10 +72,35 @@ def own_metadata(path: Path) -> dict[str, Any]:
         if path.suffix.lower() in PARQUET_SUFFIXES:
             return read_metadata(path)
         with uproot.open({os.fspath(path): None}) as file:
-            is_ours = sorted(file.keys()) == ["Events;1", f"{_METADATA_KEY};1"]
-            return dict(json.loads(file[_METADATA_KEY])) if is_ours else {}
+            metadata = dict(json.loads(file[_METADATA_KEY]))
+            own = (TREE, _METADATA_KEY, *metadata.get("varied_trees", ()))
+            return metadata if set(file.keys(recursive=False)) == {f"{x};1" for x in own} else {}
     except Exception:  # Absent, or damaged in any of the ways that the decoders report.
         return {}
+
+
+class _Checked:
+    """Holds each tree to one set of columns. An input without rows has no say in them."""
+
+    def __init__(self, file: Writer) -> None:
+        self._file, self._names = file, dict[str, set[str]]()
+        self._empty: dict[str, Mapping[str, Array]] = {}
+
+    def write(self, columns: Mapping[str, Array], tree: str = TREE) -> None:
+        if not len(next(iter(columns.values()))):
+            self._empty[tree] = max(self._empty.get(tree, {}), columns, key=len)
+        elif odd := self._names.setdefault(tree, set(columns)) ^ columns.keys():
+            raise InputError(
+                f"the inputs differ in their variations, as in {min(odd)}, and cannot share one "
+                "output file: write to a folder"
+            )
+        else:
+            self._file.write(columns, tree)
+
+    def finish(self) -> set[str]:
+        for tree in self._empty.keys() - self._names.keys():
+            self._file.write(self._empty[tree], tree)
+        return self._empty.keys() | self._names.keys()
 
 
 class _RootWriter:
@@ -81,14 +108,14 @@ class _RootWriter:
         # Momenta hardly compress, and zlib would take longer than the network does.
         stream = stack.enter_context(path.open("w+b"))
         self._file = stack.enter_context(uproot.recreate(stream, compression=uproot.LZ4(1)))
-        self._tree: Any = None
+        self._trees: dict[str, Any] = {}
 
-    def write(self, columns: Mapping[str, Array]) -> None:
-        if self._tree is None:
+    def write(self, columns: Mapping[str, Array], tree: str = TREE) -> None:
+        if tree not in self._trees:
             types = {name: values.dtype for name, values in columns.items()}
-            self._tree = self._file.mktree("Events", types)
+            self._trees[tree] = self._file.mktree(tree, types)
         if len(next(iter(columns.values()))):
-            self._tree.extend(dict(columns))
+            self._trees[tree].extend(dict(columns))
 
     def describe(self, text: str) -> None:
         self._file[_METADATA_KEY] = text
@@ -99,9 +126,11 @@ class _ParquetWriter:
         self._path, self._stack = path, stack
         self._file: Any = None
 
-    def write(self, columns: Mapping[str, Array]) -> None:
+    def write(self, columns: Mapping[str, Array], tree: str = TREE) -> None:
         import pyarrow.parquet
 
+        if tree != TREE:
+            raise InputError("variations in trees of their own need a ROOT file as the output")
         schema = pyarrow.schema(
             pyarrow.field(name, pyarrow.from_numpy_dtype(values.dtype), nullable=False)
             for name, values in columns.items()

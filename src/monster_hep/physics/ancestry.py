@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from monster_hep.arrays import Array, Column, scatter
 
-TOP, WS = 6, (24, 34)
+B, TOP, WS = 5, 6, (24, 34)
 
 
 class Particles:
@@ -80,3 +81,31 @@ class Particles:
             name: scatter(self.values[name][particles], rows, self.events)
             for name in ("pt", "eta", "phi", *further)
         }
+
+
+def from_partons(columns: Mapping[str, Column]) -> Particles:
+    """A record of ttbar from a branch for each parton's field, named as ``tbar decay2 pdgId``."""
+    like = columns["t top pt"]
+    length, slots = len(like), list[dict[str, Any]]()
+    for top, sign in (("t", 1), ("tbar", -1)):
+        first = len(slots)
+        family = {"top": (TOP, -1), "w": (WS[0], first), "b": (B, first)}
+        for name, (kind, mother) in (family | {f"decay{n}": (0, first + 1) for n in "12"}).items():
+            stored = {
+                field: columns[role].per_event()
+                for field in ("pt", "eta", "phi", "m", "pdgId")
+                if (role := f"{top} {name} {field}") in columns
+            }
+            momentum = {k: stored.get(k, np.float32("nan")) for k in ("pt", "eta", "phi")}
+            # Ntuples mark a parton that is missing by a pT that is not positive.
+            exists = momentum["pt"] > 0 if stored else name == "w"
+            pdg_id = np.where(exists, stored.get("pdgId", sign * kind), 0).astype(np.int32)
+            further = {"mass": stored.get("m", np.float32(0)), "mother": mother, "status": 1}
+            slots.append(momentum | further | {"pdg_id": pdg_id})
+    offsets = np.arange(length + 1) * len(slots)
+
+    def column(field: str) -> Column:
+        parts = [np.broadcast_to(slot[field], length) for slot in slots]
+        return Column(like.name, np.stack(parts, 1).ravel(), offsets)
+
+    return Particles({field: column(field) for field in slots[0]})

@@ -7,10 +7,10 @@ import numpy as np
 
 from monster_hep.arrays import Array, Column, Mask
 from monster_hep.errors import InputError
-from monster_hep.physics.ancestry import TOP, WS, Particles
+from monster_hep.physics.ancestry import TOP, WS, B, Particles
 from monster_hep.physics.kinematics import W_MASS, Momentum, delta_phi, mass_of, to_polar
 
-_B, _TAU, _TAU_NEUTRINO = 5, 15, 16
+_TAU, _TAU_NEUTRINO = 15, 16
 _NEUTRINOS, _LIGHT_LEPTONS = (12, 14, 16), (11, 13)
 _FINAL_STATE = 1
 _PYTHIA_HARD_PROCESS = 23
@@ -81,7 +81,7 @@ class GeneratorRecord:
     def b_quark(self, *, other: bool = False) -> dict[str, Array] | None:
         """That top's b quark, NaN where there is none; None if a filter has removed them."""
         every = self._all
-        quarks = np.flatnonzero(every.kind == _B)
+        quarks = np.flatnonzero(every.kind == B)
         if every.is_filtered and not len(quarks):
             return None
         tops = every.first_copy(self._tops(other))
@@ -91,10 +91,10 @@ class GeneratorRecord:
     def w_quarks(self) -> list[dict[str, Array]]:
         """The quark and the antiquark of the other top's W."""
         every = self._all
-        quarks = np.flatnonzero((every.kind > 0) & (every.kind <= _B))
+        quarks = np.flatnonzero((every.kind > 0) & (every.kind <= B))
         mothers, tops = every.mother(quarks), self._tops(other=True)
         of_w = np.isin(every.kind[mothers], WS) & np.isin(every.parent(mothers), tops)
-        unlisted_w = np.isin(mothers, tops) & (every.kind[quarks] != _B)
+        unlisted_w = np.isin(mothers, tops) & (every.kind[quarks] != B)
         quarks = quarks[of_w | unlisted_w][::-1]
         return [every.momenta(quarks[every.identity[quarks] * sign > 0]) for sign in (1, -1)]
 

@@ -25,8 +25,9 @@ def share_of(result: Mapping[str, Any], evidence: Evidence, stale: Counter[int])
     length under the file's.
     """
     views = [histogram.view(flow=True) for histogram in result["histograms"].values()]
+    bins = [np.stack((view.value, view.variance)).reshape(2, -1) for view in views]
     return {
-        "bins": np.concatenate([np.stack((x.value, x.variance)).reshape(2, -1) for x in views], 1),
+        "bins": np.concatenate([np.zeros((2, 0)), *bins], 1),
         "counts": result["counts"].copy(),
         "sum_of_weights": result["sum_of_weights"],
         "files": list(result.get("files", ())),

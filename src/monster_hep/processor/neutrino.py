@@ -2,55 +2,51 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
-from types import CodeType, FunctionType
 from typing import Any
 
 import awkward as ak
 import numpy as np
 from coffea.processor import ProcessorABC
+from pydantic import SkipValidation
 
 from monster_hep import __version__
-from monster_hep.analysis import spectra
-from monster_hep.analysis.audit import audit, choices_in, judge
+from monster_hep.analysis.audit import choices_in, judge
 from monster_hep.analysis.chunks import (
-    NOMINAL,
     Reconstruction,
     event_ids,
     output_columns,
     reconstruct,
+    reconstruct_varied,
     with_baseline,
 )
-from monster_hep.analysis.nanoevents import Branches
-from monster_hep.analysis.selection import read_ids, select
 from monster_hep.analysis.tables import Fields
-from monster_hep.arrays import Array, Mask
 from monster_hep.atomic import writable
 from monster_hep.errors import InputError
 from monster_hep.events.arguments import spelt_out
-from monster_hep.events.buffers import column_of
 from monster_hep.events.conditions import check_top_mass
-from monster_hep.events.flat import Events
 from monster_hep.events.objects import Objects
 from monster_hep.events.plausibility import Evidence
 from monster_hep.inference.method import call
 from monster_hep.inference.reconstructor import NeutrinoReconstructor
-from monster_hep.io.identity import digest, identify
+from monster_hep.io.identity import digest
 from monster_hep.io.inputs import InputFile
-from monster_hep.io.layout import load_layout
 from monster_hep.io.options import ReadOptions
-from monster_hep.io.plan import Plan
+from monster_hep.io.reader import portable
+from monster_hep.io.variations import NOMINAL, NOSYS
 from monster_hep.io.writer import FileFormat
-from monster_hep.model.signature import VECTOR
 from monster_hep.options import accepts, checked_call
-from monster_hep.physics.kinematics import Momentum
 from monster_hep.processor.folder import ChunkFiles
+from monster_hep.processor.histograms import histograms_of, stacked
+from monster_hep.processor.identity import code_of, uuid_of
 from monster_hep.processor.merging import SHARES, fileset_order, settle, share_of
 from monster_hep.processor.rows import Chunk, Rows
+from monster_hep.processor.selecting import Selecting
+from monster_hep.processor.variations import Change, Request
+
+Variations = str | Mapping[str, Change] | Sequence[str | Mapping[str, Change]]
 
 
 class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
@@ -66,12 +62,19 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
     - ``sum_of_weights``: over all events, selected or not;
     - ``fingerprints``: a set that holds the reconstructor's fingerprint.
 
+    With ``variations``, histograms start with a ``variation`` axis, and rows have columns for
+    each. One that has a tree of its own has its rows and counts under ``trees``.
+
     Without ``select``, it takes the fields of ``ReadOptions`` as keywords. Unless told otherwise,
-    it uses truth and ``genWeight`` where a file has them.
+    it uses truth, and ``genWeight`` or the layout's weights, where a file has them.
 
     Args:
         reco: The reconstructor; by default, that of the default model.
         select: Your own selection: a function from events to ``Objects`` with a row per event.
+        prepare: A function from events to events that runs first, as to correct the jets.
+        variations: To reconstruct in the same pass, each selected afresh: ``"all"``, names or
+            patterns of stored ones and of coffea's systematics; ``{name: function}``, where each
+            turns events into varied events; or a list of both.
         output: A folder to write the rows to, one file a chunk, instead of returning them.
         file_format: Of those files.
         keep_rows: Whether to return the rows when there is no ``output``.
@@ -89,6 +92,8 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
         reco: NeutrinoReconstructor | None = None,
         *,
         select: Callable[[ak.Array], Objects] | None = None,
+        prepare: Change | None = None,
+        variations: SkipValidation[Variations] = (),
         output: str | os.PathLike[str] | None = None,
         file_format: FileFormat = "root",
         keep_rows: bool = True,
@@ -97,21 +102,22 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
         if select is not None and options:
             raise InputError(f"select replaces the built-in selection: drop {', '.join(options)}")
         self.reco = reco or NeutrinoReconstructor()
-        self._select, self._given = select, set(options)
-        self._read = ReadOptions(**{"extras": self.reco.signature.extras, **options})
-        check_top_mass(self._read.top_mass, self.reco.signature)
-        if self._read.layout is not None:  # workers may lack the file
-            self._read = replace(self._read, layout=load_layout(self._read.layout))
+        read = portable(ReadOptions(**{"extras": self.reco.signature.extras, **options}))
+        check_top_mass(read.top_mass, self.reco.signature)
+        request = Request.of(variations)
+        self._select = Selecting(
+            self.reco.signature, select, read, frozenset(options), prepare, request
+        )
         self._output = None if output is None else writable(output, folder=True).absolute()
-        rows_follow = asdict(replace(self._read, truth=None, weight=()))
-        self._settings = [__version__, self.reco.fingerprint, rows_follow, _code_of(select)]
+        rows_follow = asdict(replace(read, truth=None, weight=()))
+        functions = code_of((select, prepare, dict(request.functions)))
+        self._settings = [__version__, self.reco.fingerprint, rows_follow, functions]
+        self._settings.append(sorted(request.patterns))
         self._file_format, self._keep_rows = file_format, keep_rows
 
     def add_columns(self, events: ak.Array) -> Objects:
         """Set ``events["Neutrino"]`` and ``"NeutrinoW"``, or ``"TTbar"``; return the objects."""
-        objects = self._own_objects(events)
-        if objects is None:
-            objects = (branches := Branches(events)).objects(self._plan(branches))
+        objects = self._select.objects(events)
         for method in with_baseline(self.reco).values():
             arguments = spelt_out(objects.arguments())
             if method is not self.reco:
@@ -122,37 +128,29 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
 
     def process(self, events: ak.Array) -> dict[str, dict[str, Any]]:
         """The result for one chunk."""
-        flat, ids, evidence = self._selected(events)
-        chunk, metadata = Chunk.of(events), getattr(events, "metadata", None) or {}
-        file = InputFile(metadata.get("filename", ""), metadata.get("treename"))
-        uuid, stale = _uuid(events, file)
-        files = self._files(chunk, file, uuid, evidence)
-        variations = reconstruct({NOMINAL: flat}, with_baseline(self.reco))
-        nominal = variations[NOMINAL]
-        counts, usable = Counter(nominal.results["network"].counts()), nominal.answered
-        sum_of_weights = float(len(events))
-        if flat.weight is not None:
-            finite = np.isfinite(flat.weight)
-            sum_of_weights = float(flat.weight.sum(where=finite, dtype=np.float64))
-            damaged = int(np.count_nonzero(nominal.results["network"].valid & ~finite))
-            counts.update(ok=-damaged, bad_weight=damaged)
-            usable &= finite
-        judge(evidence, counts)
-        result: dict[str, Any] = {
-            "histograms": _histograms(nominal, usable),
-            "counts": +counts,
-            "sum_of_weights": sum_of_weights,
-            "fingerprints": {self.reco.fingerprint},
-        }
-        if files is not None or self._keep_rows:
-            entries = range(chunk.start, chunk.stop)
-            ids = event_ids(ids, entries, uuid) | {"entry": np.arange(chunk.start, chunk.stop)}
-            columns = output_columns(ids, variations)
-            if files is None:
-                result["rows"] = Rows(((chunk, columns),))
-            else:
-                result["files"] = list(map(str, files.write(columns))) if entries else []
-        result[SHARES] = {(uuid, file.tree or "", file.path): share_of(result, evidence, stale)}
+        selection, methods = self._select(events), with_baseline(self.reco)
+        chunk, evidence = Chunk.of(events), selection.evidence
+        finish = self._finisher(events, chunk, evidence)
+        nominal = reconstruct(selection.nominal.events, methods)
+        result = _sums(nominal)
+        result["fingerprints"] = {self.reco.fingerprint}
+        judge(evidence, result["counts"])
+        has_rows = self._keep_rows or self._output is not None
+        columns = output_columns(nominal, NOSYS * selection.has_nosys)
+        spectra = {NOMINAL: histograms_of(nominal)}
+        for each in selection.varied:
+            done = reconstruct_varied(each.events, methods, nominal)
+            spectra[each.name] = histograms_of(done)
+            if each.source is not None:
+                own = replace(Chunk.of(each.source), dataset=f"{chunk.dataset}__{each.name}")
+                side: dict[str, Any] = {**_sums(done), "histograms": {}}
+                self._finisher(each.source, own, Evidence())(side, each.ids, output_columns(done))
+                result.setdefault("trees", {})[each.name] = side
+            elif has_rows:
+                columns |= output_columns(done, f"_{each.name}")
+        names = [NOMINAL, *selection.names]
+        result["histograms"] = stacked(spectra, names) if self._select.request else spectra[NOMINAL]
+        finish(result, selection.nominal.ids, columns)
         return {chunk.dataset: result}
 
     def postprocess(self, accumulator: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
@@ -164,46 +162,30 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
                     f"{dataset} has checkpoints of another model or estimator ({min(others)}): "
                     "put reco.fingerprint in the name of the checkpoint folder"
                 )
-            settle(result, order)
+            for each in (result, *result.get("trees", {}).values()):
+                settle(each, order)
         return accumulator
 
-    def _own_objects(self, events: ak.Array) -> Objects | None:
-        if not isinstance(events, ak.Array):
-            raise InputError(
-                "NeutrinoProcessor takes virtual or eager events: run it in a Runner, with "
-                "DaskExecutor for a cluster. With mode='dask', call the reconstructor directly"
-            )
-        if self._select is None:
-            return None
-        objects = self._select(events)
-        if not isinstance(objects, Objects) or len(objects.lepton) != len(events):
-            raise InputError(
-                "select must return mh.Objects with a row for every event: to reject events, "
-                "use ak.mask(lepton, passed) instead of slicing"
-            )
-        if objects.event is None and "event" in events.fields:
-            objects = replace(objects, event=events["event"])
-        return objects
+    def _finisher(
+        self, events: ak.Array, chunk: Chunk, evidence: Evidence
+    ) -> Callable[[dict[str, Any], Fields, Fields], None]:
+        """Check a chunk's destination, and return what adds its rows or files to its result."""
+        metadata = getattr(events, "metadata", None) or {}
+        file = InputFile(metadata.get("filename", ""), metadata.get("treename"))
+        uuid, stale = uuid_of(events, file)
+        files, entries = self._files(chunk, file, uuid, evidence), range(chunk.start, chunk.stop)
 
-    def _plan(self, branches: Branches) -> Plan:
-        read, signature = self._read, self.reco.signature
-        if "weight" not in self._given and "genWeight" in branches.paths:
-            read = replace(read, weight=("genWeight",))
-        if "truth" not in self._given:
-            with suppress(InputError):  # collision data has none
-                return branches.plan(replace(read, truth="auto"), signature).without_labels()
-        return branches.plan(read, signature)
+        def finish(result: dict[str, Any], ids: Fields, columns: Fields) -> None:
+            if files is not None or self._keep_rows:
+                entry = {"entry": np.arange(chunk.start, chunk.stop)}
+                columns = event_ids(ids, entries, uuid) | entry | columns
+                if files is None:
+                    result["rows"] = Rows(((chunk, columns),))
+                else:
+                    result["files"] = list(map(str, files.write(columns))) if entries else []
+            result[SHARES] = {(uuid, file.tree or "", file.path): share_of(result, evidence, stale)}
 
-    def _selected(self, events: ak.Array) -> tuple[Events, Fields, Evidence]:
-        if (objects := self._own_objects(events)) is None:
-            plan = self._plan(branches := Branches(events))
-            columns, name = branches.columns(plan.branches), Chunk.of(events).source
-            judge(evidence := audit(plan, columns, Path(str(InputFile(name))).name))
-            return select(plan, columns), read_ids(plan, columns), evidence
-        flat = objects.flat(self.reco.signature)
-        names = {"run": "run", "lumi": "luminosityBlock"}.items()
-        ids = {k: column_of(x, events[x]).per_event() for k, x in names if x in events.fields}
-        return flat, ids | ({} if flat.numbers is None else {"event": flat.numbers}), Evidence()
+        return finish
 
     def _files(
         self, chunk: Chunk, file: InputFile, uuid: str, evidence: Evidence
@@ -230,58 +212,12 @@ class NeutrinoProcessor(ProcessorABC):  # type: ignore[misc]
         return files
 
 
-def _uuid(events: ak.Array, file: InputFile) -> tuple[str, Counter[int]]:
-    """The UUID of the file that was read, and the ``stale`` of ``share_of``."""
-    handle: Any = getattr(events.attrs.get("@events_factory"), "file_handle", None)
-    found = getattr(getattr(handle, "file", handle), "uuid", None)
-    if not (found and found.int):
-        is_file = file.is_remote or Path(file).is_file()
-        return identify(file).uuid if is_file else file.path, Counter()
-    is_stale = (events.metadata.get("fileuuid") or str(found)) != str(found)
-    return str(found), Counter({handle[file.tree].num_entries: len(events)} if is_stale else {})
-
-
-def _code_of(function: Any) -> Any:
-    """What tells one selection from another, as far as the function itself shows."""
-    if isinstance(function, partial):
-        return [_code_of(function.func), _code_of(function.args), _code_of(function.keywords)]
-    if isinstance(function, dict | tuple):
-        return [_code_of(x) for x in (function.items() if isinstance(function, dict) else function)]
-    if isinstance(function, FunctionType):
-        cells = tuple(x.cell_contents for x in function.__closure__ or ())
-        simple = tuple(x for x in cells if isinstance(x, int | float | str))
-        return _code_of((function.__code__, function.__defaults__, simple))
-    if isinstance(function, CodeType):
-        return [function.co_code, function.co_names, _code_of(function.co_consts)]
-    return function if isinstance(function, int | float | str) else type(function).__name__
-
-
-@np.errstate(all="ignore")
-def _histograms(nominal: Reconstruction, usable: Mask) -> dict[str, spectra.Histogram]:
-    events, signature = nominal.events, nominal.results["network"].signature
-    rows = slice(0, len(usable)) if usable.all() else np.flatnonzero(usable)
-    lepton = Momentum.of(events.columns, "lepton_").take(rows).astype(np.float32)
-    weight = None if events.weight is None else events.weight[rows]
-
-    def quantities(columns: dict[str, Array]) -> spectra.Quantities:
-        # Single precision is ample for binning, and halves the cost of the kinematics.
-        used = {
-            k: x[rows].astype(np.float32)
-            for k, x in columns.items()
-            if k.endswith((*VECTOR, "m_tt"))
-        }
-        return spectra.quantities(signature, used, lepton)
-
-    histograms = spectra.book(signature, list(nominal.results), "truth", with_b=False)
-    if events.truth:
-        truth = quantities(events.true_rows(signature))
-        known = events.has_truth(signature)[rows]
-        spectra.fill_spectra(histograms, "truth", truth, weight)
-    for method, result in nominal.results.items():
-        found, solved = quantities(result.columns), result.valid[rows]
-        own = slice(None) if solved.all() else np.flatnonzero(solved)
-        spectra.fill_spectra(histograms, method, found, weight, own)
-        if events.truth:
-            misses = spectra.residuals(signature, found, truth)
-            spectra.fill_spectra(histograms, method, misses, weight, np.flatnonzero(known & solved))
-    return histograms
+def _sums(done: Reconstruction) -> dict[str, Any]:
+    result, weight = done.results["network"], done.events.weight
+    counts = Counter(result.counts())
+    if weight is None:
+        return {"counts": +counts, "sum_of_weights": float(len(done.events))}
+    finite = np.isfinite(weight)
+    damaged = int(np.count_nonzero(result.valid & ~finite))
+    counts.update(ok=-damaged, bad_weight=damaged)
+    return {"counts": +counts, "sum_of_weights": float(weight.sum(where=finite, dtype=np.float64))}

@@ -1,10 +1,12 @@
 """A NanoEvents schema that reopens this package's output files as four-vectors."""
 
+import re
 from typing import Any
 
-from coffea.nanoevents import NanoAODSchema, transforms
+from coffea.nanoevents import NanoAODSchema
 
 from monster_hep.events.results import CANDIDATE
+from monster_hep.io.variations import NOSYS
 from monster_hep.model.signature import VECTOR
 
 Form = dict[str, Any]
@@ -14,7 +16,8 @@ class NeutrinoSchema(NanoAODSchema):  # type: ignore[misc]
     """NanoAOD in which ``Neutrino``, ``NeutrinoW`` and any other result add to leptons and jets.
 
     Rows whose ``valid`` flag is false come back as None, so that their fill values cannot
-    be mistaken for a result. Any other NanoAOD branches in the file open as usual.
+    be mistaken for a result. A variation is a collection such as ``Neutrino_jesTotalUp``. Any
+    other NanoAOD branches in the file open as usual.
 
     Examples:
         >>> import monster_hep as mh
@@ -29,10 +32,24 @@ class NeutrinoSchema(NanoAODSchema):  # type: ignore[misc]
 
     def __init__(self, base_form: Form, version: str = "latest") -> None:
         super().__init__(base_form, version)
-        self._form["contents"] = [
-            _result(form) if "valid" in form.get("fields", ()) else form
-            for form in self._form["contents"]
-        ]
+        collections = dict(zip(self._form["fields"], self._form["contents"], strict=True))
+        for name, form in list(collections.items()):
+            collections |= {name + ending: _result(x) for ending, x in _variations(form).items()}
+        self._form |= {"fields": list(collections), "contents": list(collections.values())}
+
+
+def _variations(record: Form) -> dict[str, Form]:
+    """A result's columns, by what their collection's name is to end in."""
+    fields = dict(zip(record.get("fields") or (), record.get("contents", ()), strict=False))
+    nominal = NOSYS if f"valid{NOSYS}" in fields else ""
+    if f"valid{nominal}" not in fields:
+        return {}
+    found = {}
+    endings = [name.removeprefix("valid") for name in fields if re.match("valid(_|$)", name)]
+    for ending in sorted(endings, key=len, reverse=True):
+        own = {k.removesuffix(ending): fields.pop(k) for k in list(fields) if k.endswith(ending)}
+        found["" if ending == nominal else ending] = _record(record, own)
+    return found
 
 
 def _result(record: Form) -> Form:
@@ -45,11 +62,13 @@ def _result(record: Form) -> Form:
     for name in fields:
         if (flag := name.removesuffix("index") + "valid") in fields:
             fields[name] = _masked(fields[name], fields[flag])  # -1 would choose the last jet
+    # A candidate needs a charge, and a neutrino's mass is a column of zeros.
+    zeros = fields[min(prefixes, key=lambda prefix: "neutrino" not in prefix) + "mass"]
     if prefixes == [""]:
-        return _masked(_candidate(record, fields), fields["valid"])
+        return _masked(_candidate(record, fields, zeros), fields["valid"])
     for prefix in prefixes:
         parts = {part: fields.pop(prefix + part) for part in VECTOR}
-        fields[prefix.removesuffix("_")] = _candidate(record, parts)
+        fields[prefix.removesuffix("_")] = _candidate(record, parts, zeros)
     return _masked(_record(record, fields), fields["valid"])
 
 
@@ -57,8 +76,7 @@ def _record(like: Form, fields: dict[str, Form]) -> Form:
     return like | {"fields": list(fields), "contents": list(fields.values())}
 
 
-def _candidate(like: Form, fields: dict[str, Form]) -> Form:
-    charge = transforms.full_like_from_content_form(fields["mass"], 0)
+def _candidate(like: Form, fields: dict[str, Form], charge: Form) -> Form:
     parameters = like["parameters"] | {"__record__": CANDIDATE}
     return _record(like, fields | {"charge": charge}) | {"parameters": parameters}
 

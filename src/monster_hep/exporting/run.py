@@ -1,22 +1,25 @@
-"""The stand-alone ONNX graph, for frameworks without Python."""
+"""``mh.export``: a model's graph, with the cleaning before it and the batch first."""
 
 import json
 import os
 from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
 import onnx
-from onnx.helper import make_node
-from onnx.numpy_helper import from_array
+from onnx import helper
+from pydantic import PositiveInt
 
 from monster_hep.atomic import atomic_path, destination
 from monster_hep.errors import InputError
 from monster_hep.events.cleaning import LEPTON_JET_DISTANCE, MAX_JETS
 from monster_hep.events.conditions import check_constants, check_top_mass
+from monster_hep.exporting import frame
+from monster_hep.exporting.lowering import IR_VERSION, OPSET, lowered
+from monster_hep.exporting.symbols import Builder, stack
 from monster_hep.model.file import load
 from monster_hep.model.graph import graph_for
-from monster_hep.model.signature import Signature, extra
+from monster_hep.model.info import ModelInfo
+from monster_hep.model.signature import extra
 from monster_hep.options import checked_call
 
 
@@ -33,8 +36,9 @@ def export(
     estimator: str | None = None,
     top_mass: float | None = None,
     fold: int | None = None,
+    jet_slots: PositiveInt | None = None,
 ) -> dict[str, object]:
-    """Write a graph that takes four-vectors and returns the model's answer.
+    """Write a graph that takes raw four-vectors and returns the model's answer.
 
     Args:
         model: A shipped model's name, or the path of a model file.
@@ -42,6 +46,7 @@ def export(
         estimator: One that is part of the network; by default the model's own.
         top_mass: The top mass that the graph is to assume, in GeV.
         fold: For a model with folds, the one for events whose number modulo the folds is this.
+        jet_slots: Fix the number of jets in the input, for a framework that cannot vary it.
 
     Returns:
         The names of the input and output rows and the jet cuts, which are also in the file's
@@ -64,12 +69,11 @@ def export(
     check_top_mass(top_mass, signature)
     check_constants(told, signature)
     output = destination(output, "a graph", _is_exported)
-    inputs = [row for row in signature.event_rows if row not in signature.condition_rows]
     flags = {f"{flag}_prob": [f"{flag}_prob"] for flag in signature.flags}
     answer = [row for row in signature.answer_rows if row not in flags]
-    outputs = {signature.collection.lower(): answer, **flags}
+    outputs = {signature.collection.lower(): answer, **flags, "valid": ["valid"]}
     description: dict[str, object] = {
-        "event": [row.removeprefix(extra("")) for row in inputs],
+        "event": [row.removeprefix(extra("")) for row in frame.given_rows(signature)],
         "jets": [row.removeprefix(extra("")) for row in signature.jet_rows],
         **outputs,
         **told,
@@ -80,39 +84,47 @@ def export(
         "estimator": estimator,
         "model": loaded.fingerprint,
     }
-    proto = onnx.load_model_from_string(
-        graph_for(loaded, fold or 0, [estimator]).SerializeToString()
-    )
-    if signature.condition_rows:
-        _fix_last_rows(proto.graph, [told.get(row, 0) for row in signature.condition_rows])
-    _name_outputs(proto.graph, signature, outputs)
-    onnx.helper.set_model_props(proto, {k: json.dumps(v) for k, v in description.items()})
+    stored = graph_for(loaded, fold or 0, [estimator]).SerializeToString()
+    proto = _framed(onnx.load_model_from_string(stored).graph, info, told, outputs, jet_slots)
+    helper.set_model_props(proto, {k: json.dumps(v) for k, v in description.items()})
     with atomic_path(output) as partial:
         partial.write_bytes(proto.SerializeToString())
     return description
 
 
-def _fix_last_rows(graph: onnx.GraphProto, values: list[float]) -> None:
-    """Take rows off the end of the input ``event``, and put constants in their place."""
-    height = graph.input[0].type.tensor_type.shape.dim[0]
-    height.dim_value -= len(values)
-    column = np.array([0] * height.dim_value + values, np.float32)[:, None]
-    graph.initializer.append(from_array(np.array([0, 0, len(values), 0]), "fixed_count"))
-    graph.initializer.append(from_array(column, "fixed_values"))
-    for node in graph.node:
-        node.input[:] = ["whole_event" if name == "event" else name for name in node.input]
-    graph.node.insert(0, make_node("Add", ["padded_event", "fixed_values"], ["whole_event"]))
-    graph.node.insert(0, make_node("Pad", ["event", "fixed_count"], ["padded_event"]))
+def _framed(
+    network: onnx.GraphProto,
+    info: ModelInfo,
+    told: dict[str, float],
+    outputs: dict[str, list[str]],
+    jet_slots: int | None,
+) -> onnx.ModelProto:
+    network = onnx.compose.add_prefix_graph(network, "network_")
+    around, inner, signature = Builder("frame"), lowered(network), info.signature
+    prepared = frame.prepare(around.named("event"), around.named("jets"), info, told)
+    around.rename(prepared.event, "network_event")
+    around.rename(prepared.jets, "network_jets")
+    around.nodes += inner.nodes
+    rows = frame.finish(around.named(network.output[0].name), prepared, signature)
+    for name, own in outputs.items():
+        around.rename(stack([rows[row] for row in own], axis=1), name)
 
+    def tensor(name: str, *shape: int | str) -> onnx.ValueInfoProto:
+        return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ("events", *shape))
 
-def _name_outputs(
-    graph: onnx.GraphProto, signature: Signature, outputs: dict[str, list[str]]
-) -> None:
-    whole = graph.output.pop()
-    for name, rows in outputs.items():
-        places = np.array([signature.answer_rows.index(row) for row in rows])
-        graph.initializer.append(from_array(places, f"{name}_rows"))
-        graph.node.append(make_node("Gather", [whole.name, f"{name}_rows"], [name]))
-        graph.output.append(whole)
-        graph.output[-1].name = name
-        graph.output[-1].type.tensor_type.shape.dim[0].dim_value = len(rows)
+    inputs = (
+        tensor("event", len(frame.given_rows(signature))),
+        tensor("jets", jet_slots or "slots", len(signature.jet_rows)),
+    )
+    used = {name for node in around.nodes for name in node.input}
+    constants = (*network.initializer, *inner.constants, *around.constants)
+    graph = helper.make_graph(
+        around.nodes,
+        "monster_hep",
+        inputs,
+        [tensor(name, len(own)) for name, own in outputs.items()],
+        [each for each in constants if each.name in used],
+    )
+    return helper.make_model(
+        graph, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)]
+    )

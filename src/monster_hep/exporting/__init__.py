@@ -1,0 +1,1 @@
+"""The stand-alone ONNX graph, for frameworks without Python."""
