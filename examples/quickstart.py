@@ -25,7 +25,7 @@ def plot(histograms: dict[str, hist.Hist], path: Path) -> None:
             if method in histogram.axes["method"]:
                 histogram[method, :: hist.rebin(2)].plot(ax=ax, flow="none", **style)
         ax.set_ylabel("Events")
-        ax.legend(frameon=False)
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     figure.suptitle("Simulated single-lepton ttbar: spectra (top) and errors (bottom)")
     figure.savefig(path, dpi=120)
 

@@ -27,16 +27,11 @@ def select_lepton(events: ak.Array) -> ak.Array:
     return ak.mask(ak.firsts(leptons), ak.num(leptons) == 1)
 
 
-def scale_jets(jets: ak.Array, met: ak.Array, scale: float) -> tuple[ak.Array, ak.Array]:
+def scale_jets(events: ak.Array, scale: float) -> tuple[ak.Array, ak.Array]:
     """The jets at another energy scale, and the MET that balances them."""
-    met = ak.zip(
-        {
-            "px": met.pt * np.cos(met.phi) - (scale - 1) * ak.sum(jets.px, axis=1),
-            "py": met.pt * np.sin(met.phi) - (scale - 1) * ak.sum(jets.py, axis=1),
-        }
-    )
-    jets = ak.with_field(jets, jets.pt * scale, "pt")
-    return ak.with_field(jets, jets.mass * scale, "mass"), met
+    jets = ak.with_field(events.Jet, events.Jet.pt * scale, "pt")
+    jets["mass"] = events.Jet.mass * scale
+    return jets, mh.shift_met(events.MET, events.Jet, jets, leptons=[events.Electron, events.Muon])
 
 
 class TTbar(ProcessorABC):
@@ -54,10 +49,11 @@ class TTbar(ProcessorABC):
         }
         weight = events.genWeight if "genWeight" in events.fields else None
         lepton = select_lepton(events)
-        clean_jets = events.Jet[ak.fill_none(events.Jet.delta_r(lepton) > 0.4, [], axis=0)]
+        is_clean = ak.fill_none(events.Jet.delta_r(lepton) > 0.4, [], axis=0)
 
         for variation, scale in JET_SCALES.items():
-            jets, met = scale_jets(clean_jets, events.MET, scale)
+            jets, met = scale_jets(events, scale)
+            jets = jets[is_clean]
             jets = jets[(jets.pt > 30) & (abs(jets.eta) < 2.4)]
             btag = jets[self.tagger] > self.threshold
             # An event without a lepton costs the network nothing.
@@ -89,7 +85,7 @@ def plot(histograms: dict[str, hist.Hist], path: Path) -> None:
             ax=ax, flow="none", color="C1", label="Chi-square"
         )
         ax.set(ylabel="Events")
-    grid[0].legend(frameon=False)
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=3)
     figure.suptitle("One lepton, 4+ jets, 1+ b-tags")
     figure.savefig(path, dpi=120)
 
@@ -107,7 +103,6 @@ def main(files: tuple[str, ...], tagger: str, threshold: float, workers: int, ou
     plot(histograms, output)
     for variation in JET_SCALES:
         masses = histograms["m_tt"][variation, "network", :]
-        total = masses.sum(flow=True).value
         total = masses.sum(flow=True).value
         mean = np.average(masses.axes[0].centers, weights=masses.values())
         click.echo(f"{variation}: {total:.0f} weighted events, mean m_tt {mean:.1f} GeV")

@@ -172,7 +172,8 @@ def test_spanets_padded_list(public_dir, tmp_path, monkeypatch):
     with h5py.File(path) as file:
         true, tags = file["REGRESSIONS/EVENT/neutrino_eta"][:], file["INPUTS/Momenta/btag"][:]
     assert rows["Neutrino_valid"].all()
-    assert np.median(abs(rows["Neutrino_eta"] - true)) < 0.45
+    network, baseline = (np.mean(abs(rows[f"{x}_eta"] - true)) for x in ("Neutrino", "NeutrinoW"))
+    assert network < 0.9 * baseline
     assert tags[np.arange(1000), rows["Neutrino_b_index"]].mean() > 0.85
 
 

@@ -70,7 +70,7 @@ def colours(names: Iterable[str]) -> dict[str, str]:
 
 def panels(rows: int, columns: int, legend: Mapping[str, str]) -> tuple[Figure, Array]:
     """A flat array of axes under one legend of names and colours."""
-    figure = Figure(figsize=(13, 0.5 + (4.4 if rows == 1 else 3.3 * rows)), layout="constrained")
+    figure = Figure(figsize=(13, 0.5 + (5 if rows == 1 else 3.3 * rows)), layout="constrained")
     handles = [Line2D([], [], color=colour, linewidth=3) for colour in legend.values()]
     placeholders = ["name"] * len(legend)  # a legend would drop a name with a leading underscore
     box = figure.legend(handles, placeholders, loc="outside upper center", ncols=4, frameon=False)
@@ -107,6 +107,7 @@ def spectra(comparison: Comparison) -> Figure:
     """The neutrino's pT, eta, phi and energy against the truth."""
     colour = colours([*comparison.predictions, comparison.truth_label])
     figure, grid = panels(2, 2, colour)
+    figure.set_figheight(9)
     for axes, key in zip(grid, ("pt", "eta", "phi", "energy"), strict=True):
         spectrum(axes, comparison, comparison.prefix + key, colour)
     return figure
@@ -185,17 +186,29 @@ def posteriors(comparison: Comparison) -> Figure:
 
 
 def spectrum(axes: Axes, comparison: Comparison, key: str, colour: Mapping[str, str]) -> None:
-    """Draw one quantity for each method in ``colour``; the truth is shaded."""
-    for name in colour:
-        fill = (
-            {"histtype": "fill", "alpha": 0.13}
-            if name == comparison.truth_label
-            else {"linewidth": 1.8}
-        )
-        histogram = comparison.histograms[key][hist.loc(name), :]
-        mplhep.histplot(histogram, ax=axes, color=colour[name], yerr=False, flow="none", **fill)
-    axis = comparison.histograms[key].axes[1]
-    axes.set(xlabel=axis.label, ylabel="Events", xlim=axis.edges[[0, -1]])
+    """Draw one quantity for each method in ``colour``, over a panel of ratios.
+
+    They are to the truth, which is shaded, or without it to the last method.
+    """
+    histogram, reference = comparison.histograms[key], list(colour)[-1]
+    axis, below = histogram.axes[1], axes.inset_axes((0, -0.39, 1, 0.35), sharex=axes)
+    sums = {name: histogram[hist.loc(name), :].view() for name in colour}
+    whole = np.where(sums[reference].value > 0, sums[reference].value, np.nan)
+    for name, own in sums.items():
+        style: dict[str, Any] = {"color": colour[name], "linewidth": 1.8}
+        if name == comparison.truth_label:
+            style |= {"fill": True, "alpha": 0.13, "linewidth": 0}
+        axes.stairs(own.value, axis.edges, **style)
+        if name != reference:
+            below.stairs(own.value / whole, axis.edges, baseline=None, color=colour[name], lw=1.5)
+    error = np.sqrt(sums[reference].variance) / whole
+    band: dict[str, Any] = {"fill": True, "color": colour[reference], "alpha": 0.13, "linewidth": 0}
+    below.stairs(1 + error, axis.edges, baseline=1 - error, **band)
+    below.axhline(1, color=colour[reference], linewidth=0.8, linestyle="--")
+    axes.set(ylabel="Events", xlim=axis.edges[[0, -1]])
+    axes.tick_params(labelbottom=False)
+    below.set(xlabel=axis.label, ylim=(0, 2), yticks=(0.5, 1, 1.5))
+    below.set_ylabel("Ratio", loc="center")
 
 
 def _label(comparison: Comparison, key: str) -> str:
