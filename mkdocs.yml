@@ -22,6 +22,7 @@ nav:
   - model-card.md
   - ttbar-card.md
   - coffea.md
+  - variations.md
   - cli.md
   - files.md
   - training.md

@@ -3,14 +3,16 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from monster_hep.arrays import Array
-from monster_hep.physics.statistics import sorted_quantile
+
+_ROWS_AT_ONCE = 128
+_REACH = 4.0
+"""Times the root of the summed squared weights: eight standard errors of a median."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +45,16 @@ class Bootstrap:
     def __init__(self, weight: Array, *, replicas: int = 200, seed: int = 0) -> None:
         generator = np.random.default_rng(seed)
         self._weight = np.asarray(weight, np.float64)
-        self._counts = np.ones((1 + replicas, len(weight)), np.uint8)  # row 0 is the sample itself
-        for row in self._counts[1:]:
+        counts = np.ones((1 + replicas, len(weight)), np.uint8)  # row 0 is the sample itself
+        for row in counts[1:]:
             row[:] = generator.poisson(size=len(weight))
+        self._counts = counts.T.copy()
 
     def mean(self, values: Array, where: Array | None = None) -> Estimate:
         """The mean over the events in ``where``; NaN values are left out."""
         rows = _rows(values, where)
-        kept = values[rows].astype(np.float64)
-        return self._resample(rows, lambda weight: weight @ kept / weight.sum())
+        total, summed = self._sums(rows, np.ones(len(rows)), values[rows])
+        return _estimate(summed / np.where(total > 0, total, np.nan))
 
     def rms(self, values: Array, where: Array | None = None) -> Estimate:
         """The root of the mean square."""
@@ -67,7 +70,22 @@ class Bootstrap:
         """The smallest value at which the summed weight reaches ``level`` of the total."""
         rows = _rows(values, where)
         rows = rows[np.argsort(values[rows])]
-        return self._resample(rows, partial(sorted_quantile, values[rows], level))
+        weight = self._weight[rows]
+        if not weight.sum() > 0:
+            return _estimate(np.full(self._counts.shape[1], np.nan))
+        # No resampling moves a quantile out of this window, so only there is the order needed.
+        share, reach = np.cumsum(weight) / weight.sum(), _REACH * math.sqrt(weight @ weight)
+        start = int(np.argmax(share >= level - reach / weight.sum()))
+        stop = (
+            len(rows)
+            + 1
+            - int(np.argmax(np.append(0, share)[::-1] <= level + reach / weight.sum()))
+        )
+        total, before = self._sums(rows, np.ones(len(rows)), np.arange(len(rows)) < start)
+        window = rows[start:stop]
+        summed = before + np.cumsum(self._weight[window, None] * self._counts[window], axis=0)
+        found = values[window][np.argmax(summed >= level * total, axis=0)]
+        return _estimate(np.where(total > 0, found, np.nan))
 
     def half_width(self, values: Array, where: Array | None = None) -> Estimate:
         """Half the central 68% range: a resolution that tails do not dominate."""
@@ -75,14 +93,17 @@ class Bootstrap:
             lambda high, low: (high - low) / 2, self.quantile(values, 0.16, where)
         )
 
-    def _resample(self, rows: Array, statistic: Callable[[Array], Any]) -> Estimate:
-        results = np.full(len(self._counts), np.nan)
-        weight = self._weight[rows]
-        for index, counts in enumerate(self._counts):
-            resampled = weight * counts[rows]
-            if resampled.sum() > 0:
-                results[index] = statistic(resampled)
-        return Estimate(float(results[0]), results[1:])
+    def _sums(self, rows: Array, *values: Array) -> Array:
+        """The weighted sum of each of some values at some rows, in every resampling."""
+        weighted, sums = self._weight[rows] * values, np.zeros((len(values), self._counts.shape[1]))
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            at = slice(start, start + _ROWS_AT_ONCE)
+            sums += weighted[:, at] @ self._counts[rows[at]].astype(np.float64)
+        return sums
+
+
+def _estimate(results: Array) -> Estimate:
+    return Estimate(float(results[0]), results[1:].astype(np.float64))
 
 
 Figures = dict[str, Estimate]

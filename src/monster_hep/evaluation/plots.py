@@ -7,12 +7,10 @@ from typing import Any
 
 import hist
 import matplotlib.style
-import mplhep
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import NullLocator
 
 from monster_hep.arrays import Array
 from monster_hep.evaluation.bootstrap import Estimate, Series
@@ -33,28 +31,26 @@ FIXED_COLOURS = {
     **dict.fromkeys((TRUTH, TRUE_EVENT), "#000000"),
 }
 STYLE = {
-    "font.size": 14,
-    "axes.labelsize": 15,
-    "axes.titlesize": 14,
-    "xtick.labelsize": 13,
-    "ytick.labelsize": 13,
-    "legend.fontsize": 14,
+    "font.size": 12,
+    "axes.labelsize": 13,
+    "legend.fontsize": 13,
     "axes.linewidth": 1.1,
     "lines.linewidth": 1.8,
     "lines.markersize": 5,
-    "figure.constrained_layout.wspace": 0.05,
-    "figure.constrained_layout.hspace": 0.04,
-    **{f"{axis}tick.major.size": 7 for axis in "xy"},
-    **{f"{axis}tick.minor.size": 3.5 for axis in "xy"},
+    "xaxis.labellocation": "right",
+    "yaxis.labellocation": "top",
+    **{f"{axis}tick.major.size": 6 for axis in "xy"},
+    **{f"{axis}tick.direction": "in" for axis in "xy"},
 }
+_WIDTH, _LEFT, _LEGEND_COLUMNS = 13, 0.95, 4
 CATEGORY_LABELS = {"jets": "Jets", "lepton_pt": r"Lepton $p_\mathrm{T}$ [GeV]", "met": "MET [GeV]"}
 
 
 def render(plot: Callable[..., Figure], *arguments: Any, dpi: int = 110) -> bytes:
     """Draw ``plot(*arguments)`` in the house style and return it as PNG."""
     image = io.BytesIO()
-    with matplotlib.style.context([mplhep.style.ROOT, STYLE]):
-        plot(*arguments).savefig(image, format="png", dpi=dpi)
+    with matplotlib.style.context(["default", STYLE]):
+        plot(*arguments).savefig(image, format="png", dpi=dpi, pil_kwargs={"compress_level": 3})
     return image.getvalue()
 
 
@@ -68,21 +64,42 @@ def colours(names: Iterable[str]) -> dict[str, str]:
     }
 
 
-def panels(rows: int, columns: int, legend: Mapping[str, str]) -> tuple[Figure, Array]:
-    """A flat array of axes under one legend of names and colours."""
-    figure = Figure(figsize=(13, 0.5 + (5 if rows == 1 else 3.3 * rows)), layout="constrained")
+def panels(
+    rows: int, columns: int, legend: Mapping[str, str], height: float = 0, below: float = 0.65
+) -> tuple[Figure, Array]:
+    """A flat array of axes under one legend of names and colours, which so hides no data.
+
+    A row has ``height`` inches, of which ``below`` are for labels. Margins are fixed, since
+    fitting them would take longer than the drawing.
+    """
+    height = height or (4.8 if rows == 1 else 3.3)
+    top = 0.42 + 0.33 * math.ceil(len(legend) / _LEGEND_COLUMNS)
+    figure = Figure(figsize=(_WIDTH, whole := top + rows * height))
     handles = [Line2D([], [], color=colour, linewidth=3) for colour in legend.values()]
     placeholders = ["name"] * len(legend)  # a legend would drop a name with a leading underscore
-    box = figure.legend(handles, placeholders, loc="outside upper center", ncols=4, frameon=False)
+    box = figure.legend(
+        handles, placeholders, loc="upper center", ncols=_LEGEND_COLUMNS, frameon=False
+    )
     for text, name in zip(box.get_texts(), legend, strict=True):
         text.set(text=name, parse_math=False)
-    return figure, figure.subplots(rows, columns, squeeze=False).ravel()
+    margins = {
+        "left": _LEFT / _WIDTH,
+        "right": 0.98,
+        "bottom": below / whole,
+        "top": 1 - top / whole,
+    }
+    margins |= {"wspace": _LEFT / (_WIDTH / columns - _LEFT), "hspace": below / (height - below)}
+    grid = figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins).ravel()
+    for axes in grid:
+        axes.locator_params(nbins=6)
+    return figure, grid
 
 
 def points(axes: Axes, x: Any, estimates: Sequence[Estimate], colour: str, scale: int = 1) -> None:
     """Draw estimates with their error bars."""
     values, errors = scale * np.reshape([(e.value, e.error) for e in estimates], (-1, 2)).T
-    axes.errorbar(x, values, errors, color=colour, marker="o", elinewidth=1.2)
+    axes.plot(x, values, color=colour, marker="o")
+    axes.vlines(x, values - errors, values + errors, color=colour, linewidth=1.2)
 
 
 def momentum_errors(comparison: Comparison) -> Figure:
@@ -106,8 +123,7 @@ def momentum_errors(comparison: Comparison) -> Figure:
 def spectra(comparison: Comparison) -> Figure:
     """The neutrino's pT, eta, phi and energy against the truth."""
     colour = colours([*comparison.predictions, comparison.truth_label])
-    figure, grid = panels(2, 2, colour)
-    figure.set_figheight(9)
+    figure, grid = panels(2, 2, colour, height=4.3)
     for axes, key in zip(grid, ("pt", "eta", "phi", "energy"), strict=True):
         spectrum(axes, comparison, comparison.prefix + key, colour)
     return figure
@@ -145,8 +161,7 @@ def coverage(comparison: Comparison) -> Figure:
     binned = {name: regions for name, regions in comparison.binned_coverage.items() if regions}
     regions = [key for key in LABELS if any(key in each for each in binned.values())]
     colour = colours(comparison.predictions)
-    figure, grid = panels(len(regions), 3, {name: colour[name] for name in binned})
-    figure.set_figheight(1.4 + 2.3 * len(regions))
+    figure, grid = panels(len(regions), 3, {name: colour[name] for name in binned}, height=2.6)
     for row, region in zip(grid.reshape(-1, 3), regions, strict=True):
         for axes, (key, edges) in zip(row, CATEGORY_EDGES.items(), strict=True):
             series = {name: each[region][key] for name, each in binned.items() if region in each}
@@ -154,7 +169,7 @@ def coverage(comparison: Comparison) -> Figure:
             _mark_68(axes)
             low, high = axes.get_ylim()
             axes.set_ylim(min(low, 58), max(high, 78))
-        row[0].set_ylabel(f"{LABELS[region][0]} [%]", loc="center", fontsize=13)
+        row[0].set_ylabel(f"{LABELS[region][0]} [%]", loc="center", fontsize=11)
     for axes, label in zip(grid[-3:], CATEGORY_LABELS.values(), strict=True):
         axes.set_xlabel(label)
     return figure
@@ -191,7 +206,9 @@ def spectrum(axes: Axes, comparison: Comparison, key: str, colour: Mapping[str, 
     They are to the truth, which is shaded, or without it to the last method.
     """
     histogram, reference = comparison.histograms[key], list(colour)[-1]
-    axis, below = histogram.axes[1], axes.inset_axes((0, -0.39, 1, 0.35), sharex=axes)
+    axis, (left, bottom, width, height) = histogram.axes[1], axes.get_position().bounds
+    axes.set_position((left, bottom + 0.28 * height, width, 0.72 * height))
+    below = axes.figure.add_axes((left, bottom, width, 0.25 * height), sharex=axes)
     sums = {name: histogram[hist.loc(name), :].view() for name in colour}
     whole = np.where(sums[reference].value > 0, sums[reference].value, np.nan)
     for name, own in sums.items():
@@ -223,8 +240,7 @@ def categories(
     for index, (name, estimates) in enumerate(series.items()):
         x = np.arange(len(filled)) + 0.05 * (index - (len(series) - 1) / 2)
         points(axes, x, [estimates[i] for i in filled], colour[name], scale)
-    axes.set_xticks(range(len(filled)), [labels[i] for i in filled], fontsize=12)
-    axes.xaxis.set_minor_locator(NullLocator())
+    axes.set_xticks(range(len(filled)), [labels[i] for i in filled], fontsize=10)
     axes.margins(x=0.12)
 
 

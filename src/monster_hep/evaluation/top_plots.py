@@ -48,8 +48,7 @@ def assignment(comparison: Comparison) -> Figure:
 def linearity(comparison: Comparison) -> Figure:
     """The median and half width of each residual, in bins of the truth."""
     tops, colour = _figures(comparison), colours(comparison.predictions)
-    figure, grid = panels(2, 3, colour)
-    figure.set_figheight(8.5)
+    figure, grid = panels(2, 3, colour, height=4.2, below=1.15)
     for column, (key, edges) in zip(grid.reshape(2, 3).T, LINEARITY_EDGES.items(), strict=True):
         for axes, statistic in zip(column, ("median", "half_width"), strict=True):
             series = {name: each[key][statistic] for name, each in tops.linearity.items()}
@@ -79,7 +78,6 @@ def responses(comparison: Comparison) -> Figure:
                 axes.text(found, true, text, ha="center", va="center", fontsize=10, color=ink)
             title = r" $\times$ ".join(_NAMES[part] for part in key.split(" x "))
             axes.set(title=f"{title}: {tops.diagonals[name][key].value:.2f}", xticks=[], yticks=[])
-            axes.minorticks_off()
         row[0].set_ylabel(f"{name}\nTrue cell", loc="center", fontsize=13, parse_math=False)
     for axes in grid[-1]:
         axes.set_xlabel("Reconstructed cell", loc="center", fontsize=13)
