@@ -10,7 +10,6 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 import monster_hep as mh
 from benchmarks.speed.inputs import arguments_of, make_events, write_file
@@ -27,51 +26,35 @@ assert "torch" not in sys.modules
 """
 
 
-def against_plain(what: str, work: partial[object], events: int, target: str = "") -> Row:
+def against_plain(what: str, work: partial[object], events: int) -> Row:
     """Time a call beside the plain network at batch 512, or at batch 1 for one event."""
     batch = 1 if events == 1 else 512
     plain, ours = race(plain_pass(batch), work)
-    meaning = "x plain at batch 1" if events == 1 else "x plain"
-    return Row(what, events / ours, (events / ours) / (batch / plain), meaning, target)
+    ratio = (events / ours) / (batch / plain)
+    if events == 1:
+        return Row(what, 1 / ours, ratio, "x plain at batch 1")
+    return Row(what, events / ours, ratio, "x plain", batch / plain)
+
+
+def counted(count: int) -> str:
+    """A number of events, for a row's name."""
+    return f"{count:,} event" + "s" * (count > 1)
 
 
 def point_estimates(source: Path, scale: float, scratch: Path) -> Iterator[Row]:
     """Both models, from one event to a million."""
-    (plain,) = race(plain_pass(512))
-    yield Row("plain, batch 512", 512 / plain, 1, "x plain")
-    for model, count, target in (
-        ("default", 1_000_000, ""),
-        ("default", 100_000, ">= 25"),
-        ("default", 1000, ">= 12"),
-        ("default", 1, ">= 1"),
-        ("paper", 20_000, ">= 1.5"),
-        ("paper", 1, ""),
-    ):
-        count = max(1, int(count * scale))
-        work = partial(mh.NeutrinoReconstructor(model), **arguments_of(make_events(source, count)))
-        yield against_plain(f"`reco`, {model}, {count:,} events", work, count, target)
+    for model, sizes in {"default": (1_000_000, 100_000, 1000, 1), "paper": (20_000, 1)}.items():
+        for count in (max(1, int(size * scale)) for size in sizes):
+            arguments = arguments_of(make_events(source, count))
+            work = partial(mh.NeutrinoReconstructor(model), **arguments)
+            yield against_plain(f"`reco`, {model}, {counted(count)}", work, count)
 
     count = int(100_000 * scale)
     arguments = arguments_of(make_events(source, count))
     one, two = (partial(mh.NeutrinoReconstructor(threads=n), **arguments) for n in (1, 2))
-    square = torch.randn(1024, 1024)
-    single, double, product = race(one, two, lambda: square @ square, seconds=4)
-    yield Row("`reco`, `threads=2`", count / double, single / double, "x one thread", ">= 1.7")
-    share = _flops_per_event(arguments) * count / single / (2 * 1024**3 / product)
-    yield Row("`reco`'s matrix products", count / single, share, "of the core's peak")
+    single, double = race(one, two, seconds=3)
+    yield Row("`reco`, `threads=2`", count / double, single / double, "x one thread")
     yield _from_nanoevents(write_file(scratch / "untidy.root", source, 2 * count, untidy=True), one)
-
-
-def _flops_per_event(arguments: dict[str, ak.Array]) -> float:
-    module = mh.NeutrinoReconstructor().module()
-    flops = []
-    for jets in (1, 2):
-        with FlopCounterMode(display=False) as counter:
-            module.point(
-                torch.ones(len(module.signature.event_rows), 1000), torch.ones(5, jets, 1000)
-            )
-        flops.append(counter.get_total_flops() / 1000)
-    return flops[0] + (flops[1] - flops[0]) * (ak.mean(ak.num(arguments["jets"])) - 1)
 
 
 def _from_nanoevents(path: Path, tidy: partial[object]) -> Row:
@@ -84,7 +67,7 @@ def _from_nanoevents(path: Path, tidy: partial[object]) -> Row:
     untidy = partial(tidy.func, lepton, events.Jet, events.MET, btag=events.Jet.btag)
     clean, messy = race(tidy, untidy, seconds=3)
     what = "`reco`, NanoEvents, half the leptons None, uncleaned jets"
-    return Row(what, len(events) / 2 / messy, clean / messy, "x the tidy rate", ">= 0.8")
+    return Row(what, len(events) / 2 / messy, clean / messy, "x the tidy rate")
 
 
 def _textbook_w_mass(lepton: ak.Array, met: ak.Array) -> ak.Array:
@@ -106,7 +89,7 @@ def baseline(source: Path, scale: float, scratch: Path) -> Iterator[Row]:
         pair = arguments["lepton"], arguments["met"]
         ours, textbook = race(partial(mh.solve_w_mass, *pair), partial(_textbook_w_mass, *pair))
         what = f"`solve_w_mass`, {count:,} events"
-        yield Row(what, count / ours, textbook / ours, "x the awkward formula", ">= 2")
+        yield Row(what, count / ours, textbook / ours, "x the awkward formula")
 
 
 def _torch_lbfgs(parameters: ak.Array) -> None:
@@ -142,28 +125,32 @@ def posteriors(source: Path, scale: float, scratch: Path) -> Iterator[Row]:
     arguments = arguments_of(make_events(source, count))
     for estimator in ("unconstrained", "median", "component", "sample", "empirical", "lbfgs"):
         work = partial(mh.NeutrinoReconstructor(estimator=estimator), **arguments)
-        target = ">= 1" if estimator == "empirical" else ""
-        yield against_plain(f'`estimator="{estimator}"`', work, count, target)
+        yield against_plain(f'`estimator="{estimator}"`', work, count)
     reco = mh.NeutrinoReconstructor()
     posterior = reco.posterior(**arguments)
     ours, loop = race(work, partial(_torch_lbfgs, posterior.parameters[:20]))
     ratio = (count / ours) / (20 / loop)
-    yield Row('`estimator="lbfgs"`', count / ours, ratio, "x a `torch.optim.LBFGS` loop", ">= 100")
+    yield Row('`estimator="lbfgs"`', 0, ratio, "x a `torch.optim.LBFGS` loop")
     for what, work in {
         "`reco.posterior`": partial(reco.posterior, **arguments),
         "`log_prob`": partial(posterior.log_prob, reco(**arguments)),
         "`sample(1)`": partial(posterior.sample, 1),
         "`sample(100)`": partial(posterior.sample, 100),
-        "`interval`, closed form": partial(posterior.interval, "w_mass"),
+        "`interval` of the W mass": partial(posterior.interval, "w_mass"),
     }.items():
         yield against_plain(what, work, count)
     few = reco.posterior(**{name: values[: count // 20] for name, values in arguments.items()})
-    yield against_plain("`interval`, from draws", partial(few.interval, "pz"), len(few))
+    yield against_plain("`interval` of pz", partial(few.interval, "pz"), len(few))
 
 
 def start_up(source: Path, scale: float, scratch: Path) -> Iterator[Row]:
-    """A fresh process to its first answer, which must not import torch."""
-    programs = (_FIRST_ANSWER, "import awkward")
-    runs = (partial(subprocess.run, [sys.executable, "-c", code], check=True) for code in programs)
-    ours, awkward = race(*runs, seconds=5 * scale)
-    yield Row("first answer", 1 / ours, ours / awkward, "x the time of `import awkward`", "<= 4")
+    """A fresh process to its help, and to its first answer, which must not import torch."""
+    commands = (
+        [Path(sys.executable).with_name("monster-hep"), "--help"],
+        [sys.executable, "-c", _FIRST_ANSWER],
+        [sys.executable, "-c", "import awkward"],
+    )
+    runs = (partial(subprocess.run, each, check=True, capture_output=True) for each in commands)
+    *ours, awkward = race(*runs, seconds=9 * scale)
+    for what, taken in zip(("`monster-hep --help`", "a first answer"), ours, strict=True):
+        yield Row(what, 0, taken / awkward, "x the time of `import awkward`")

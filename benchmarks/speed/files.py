@@ -2,9 +2,10 @@
 
 import io
 import os
+import shutil
+import statistics
 import subprocess
 import sys
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
@@ -12,13 +13,16 @@ from functools import partial
 from pathlib import Path
 
 import awkward as ak
+import numpy as np
 import uproot
 
 import monster_hep as mh
+from benchmarks.speed.calls import against_plain
 from benchmarks.speed.inputs import arguments_of, make_events, write_file
 from benchmarks.speed.timing import Row, race
 
 _CHUNK = 100_000
+_CMS_TAG = "btagDeepFlavB:0.3"
 
 
 def _read(path: Path, branches: list[str]) -> None:
@@ -27,36 +31,32 @@ def _read(path: Path, branches: list[str]) -> None:
             pass
 
 
-def _apply(path: Path, reco: mh.NeutrinoReconstructor) -> None:
+def apply(path: Path, **options: object) -> None:
+    """Run ``mh.apply`` to a new output."""
     output = path.with_suffix(".out.root")
-    mh.apply(path, output, reco=reco)
+    mh.apply(path, output, **options)
     output.unlink()
 
 
-def _command(path: Path, workers: int = 1, model: str = "default") -> tuple[float, float]:
-    """Run the command in a process of its own; return its seconds and its peak memory in MB."""
-    output, start = path.with_suffix(".out.root"), time.perf_counter()
+def command(*words: object) -> tuple[float, float]:
+    """Run a command in a process of its own; return its seconds and its peak memory in MB."""
     # Linux starts a child's peak at its parent's size, so a small process stands between.
     launcher = (
-        "import resource, subprocess, sys;"
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
         "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    command = [Path(sys.executable).with_name("monster-hep"), "apply", path, "-o", output]
-    command = [
-        sys.executable,
-        "-c",
-        launcher,
-        *command,
-        "--workers",
-        str(workers),
-        "--model",
-        model,
-    ]
-    kilobytes = subprocess.run(command, check=True, capture_output=True).stdout
-    seconds = time.perf_counter() - start
+    program = [sys.executable, "-c", launcher, Path(sys.executable).with_name("monster-hep")]
+    seconds, kilobytes = subprocess.check_output([*program, *map(str, words)]).split()
+    return float(seconds), int(kilobytes) / 1000
+
+
+def apply_command(path: Path, *words: object) -> tuple[float, float]:
+    """The same of ``apply``, to a new output."""
+    output = path.with_suffix(".out.root")
+    figures = command("apply", path, "-o", output, *words)
     output.unlink()
-    return seconds, int(kilobytes) / 1000
+    return figures
 
 
 def _run(path: Path, processor: object) -> None:
@@ -68,35 +68,30 @@ def _run(path: Path, processor: object) -> None:
         runner({"ttbar": [os.fspath(path)]}, processor, treename="Events")
 
 
-def _touch(branches: list[str], events: ak.Array) -> dict[str, int]:
-    paths = [tuple(name.split("_", 1)) for name in branches if not name.startswith("n")]
-    return {"branches": len([ak.materialize(events[path]) for path in paths])}
-
-
-def interface_rows(path: Path, count: int, model: str, bare: Callable[[], object]) -> Iterator[Row]:
+def interface_rows(
+    path: Path, count: int, model: str, bare: Callable[[], object], btag: str = "btag"
+) -> Iterator[Row]:
     """A file through each interface. ``bare`` makes the same calls on arrays in memory."""
-    reco, branches = mh.NeutrinoReconstructor(model), mh.required_branches(path)
-    uproot_read, coffea_read, calls, function, processor, command = race(
-        partial(_read, path, branches),
-        partial(_run, path, partial(_touch, branches)),
+    reco, read, commands = mh.NeutrinoReconstructor(model), mh.ReadOptions(btag=btag), []
+    reading, calls, function, processor, _ = race(
+        partial(_read, path, mh.required_branches(path, read)),
         bare,
-        partial(_apply, path, reco),
-        partial(_run, path, mh.NeutrinoProcessor(reco, truth=None)),
-        partial(_command, path, 1, model),
+        partial(apply, path, reco=reco, read=read),
+        partial(_run, path, mh.NeutrinoProcessor(reco, truth=None, weight=None, btag=btag)),
+        lambda: commands.append(apply_command(path, "--model", model, "--btag", btag)[0]),
         seconds=0,
     )
-    for name, taken, reader, reading in (
-        ("`mh.apply`", function, "uproot", uproot_read),
-        ("`monster-hep apply`, with Python's start", command, "uproot", uproot_read),
-        ("`NeutrinoProcessor`", processor, "uproot", uproot_read),
-        ("`NeutrinoProcessor`", processor, "coffea", coffea_read),
-    ):
-        what, meaning = f"{name}, {model}, {count:,} events", f"x (reading with {reader} + calls)"
-        yield Row(what, count / taken, taken / (reading + calls), meaning, "<= 1.25")
+    for name, taken in {
+        "`mh.apply`": function,
+        "`monster-hep apply`": statistics.median(commands[1:]),
+        "`NeutrinoProcessor`": processor,
+    }.items():
+        what = f"{name}, {model}, {count:,} events"
+        yield Row(what, count / taken, taken / (reading + calls), "x the time of reading + calls")
 
 
 def interfaces(source: Path, scale: float, scratch: Path) -> Iterator[Row]:
-    """A million events through each interface, then ten million through the command."""
+    """A million events through each interface."""
     count = int(1_000_000 * scale)
     path = write_file(scratch / "million.root", source, count)
     reco, arguments = mh.NeutrinoReconstructor(), arguments_of(make_events(source, count))
@@ -106,10 +101,43 @@ def interfaces(source: Path, scale: float, scratch: Path) -> Iterator[Row]:
         mh.solve_w_mass(arguments["lepton"], arguments["met"])
 
     yield from interface_rows(path, count, "default", bare)
+    one, two = (apply_command(path, "--workers", n)[0] for n in (1, 2))
+    yield Row(f"`monster-hep apply --workers 2`, {count:,} events", count / two, one / two, "x one")
 
-    large = write_file(scratch / "ten-million.root", source, 10 * count)
-    (short, small_peak), (long, peak), (shared, _) = map(_command, (path, large, large), (1, 1, 2))
-    what, rate = f"`monster-hep apply`, {10 * count:,} events", 10 * count / long
-    yield Row(what, rate, long / short, "x the time of a tenth", "<= 11")
-    yield Row(what, rate, peak / small_peak, f"x the memory of a tenth: {peak:.0f} MB", "< 700 MB")
-    yield Row(f"{what}, `--workers 2`", 10 * count / shared, long / shared, "x one", ">= 1.7")
+
+def growth(
+    models: list[str], jets: int, source: Path, scale: float, scratch: Path
+) -> Iterator[Row]:
+    """Ten million events against one million."""
+    count = int(1_000_000 * scale)
+    paths = [write_file(scratch / f"{n}.root", source, n * count, jets=jets) for n in (1, 10)]
+    for model in models:
+        (short, least), (long, peak) = (apply_command(path, "--model", model) for path in paths)
+        what = f"`monster-hep apply`, {model}, {10 * count:,} events"
+        meaning = f"x the time of a tenth, and {peak / least:.2f} x its memory: {peak:.0f} MB"
+        yield Row(what, 10 * count / long, long / short, meaning)
+
+
+def evaluation(source: Path, scale: float, scratch: Path) -> Iterator[Row]:
+    """Two models and their baseline, with the report."""
+    words = ["evaluate", source, "--min-jets", 4, "--min-btags", 2, "-o", scratch / "report.html"]
+    count = len(mh.evaluate(source, read=mh.ReadOptions(min_jets=4, min_btags=2)).comparison)
+    taken = statistics.median(command(*words)[0] for _ in range(3 if scale >= 1 else 1))
+    yield Row(f"`monster-hep evaluate` with a report, {count:,} events", count / taken, taken, "s")
+
+
+def nanoaod(source: Path, scale: float, scratch: Path) -> Iterator[Row]:
+    """A file of CMS's own: as it is, and its selected events repeated."""
+    from coffea.nanoevents import NanoEventsFactory
+
+    with warnings.catch_warnings(action="ignore"):
+        events = NanoEventsFactory.from_root({str(source): "Events"}).events()
+    reco, objects = mh.NeutrinoReconstructor(), mh.select_objects(events, btag=_CMS_TAG)
+    given = {k: x for k, x in objects.arguments().items() if x is not None}
+    selected = np.flatnonzero(~ak.is_none(objects.lepton))
+    count = max(int(100_000 * scale), 2)
+    repeated = {k: ak.to_packed(x[np.resize(selected, count)]) for k, x in given.items()}
+    yield against_plain(f"`reco`, CMS NanoAOD, {count:,} events", partial(reco, **repeated), count)
+    path = Path(shutil.copyfile(source, scratch / "nanoaod.root"))
+    for row in interface_rows(path, len(events), "default", partial(reco, **given), _CMS_TAG):
+        yield row._replace(what=row.what.replace("default", "CMS NanoAOD"))

@@ -1,5 +1,6 @@
 """Events to time: a file's events with four or more jets, repeated with fresh numbers."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import awkward as ak
@@ -35,6 +36,9 @@ def make_events(source: Path, count: int, seed: int = 0, jets: int = 4) -> dict[
     return events
 
 
+_block = lru_cache(maxsize=10)(make_events)
+
+
 def _wrapped(phi: ak.Array) -> ak.Array:
     flat = delta_phi(ak.ravel(phi).to_numpy(), 0)
     return ak.Array(flat) if phi.ndim == 1 else ak.unflatten(flat, ak.num(phi))
@@ -54,7 +58,7 @@ def write_file(
     """Write a NanoAOD-like file. If ``untidy``, each lepton is a jet too and two jets are soft."""
     with uproot.recreate(path, compression=uproot.ZSTD(5)) as file:
         for start in range(0, count, 100_000):
-            events = make_events(source, min(100_000, count - start), start, jets)
+            events = _block(source, min(100_000, count - start), start % 1_000_000, jets).copy()
             if untidy:
                 real, lepton = events["Jet"], arguments_of(events)["lepton"][:, None]
                 twin = ak.zip({f: lepton[f] for f in VECTOR} | {"btag": lepton.pt < 0})
@@ -64,8 +68,7 @@ def write_file(
             number = np.arange(start, start + len(events["MET"]), dtype=np.uint64)
             ones = np.ones(len(number), np.uint32)
             columns = {"run": ones, "luminosityBlock": ones, "event": number, **events}
-            if start:
-                file["Events"].extend(columns)
-            else:
-                file.mktree("Events", columns)
+            if not start:
+                file.mktree("Events", {k: ak.Array(x).type.content for k, x in columns.items()})
+            file["Events"].extend(columns)
     return path

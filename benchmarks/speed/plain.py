@@ -41,6 +41,9 @@ class Plain(nn.Module):
 
 def plain_pass(events: int, device: str = "cpu") -> Callable[[], object]:
     """Return one forward pass over a batch that is already on the device."""
+    # Until a process has freed a large block, glibc maps each of these tensors afresh, and the
+    # pass takes a quarter longer.
+    torch.empty(30 * 2**20, dtype=torch.uint8)
     torch.manual_seed(0)
     network = Plain().eval().to(device)
     shapes = ((1, 2), (1, 5), (JETS, 5))

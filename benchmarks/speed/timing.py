@@ -13,7 +13,8 @@ class Row(NamedTuple):
     events_per_second: float
     ratio: float
     meaning: str
-    target: str = ""
+    plain: float | None = None
+    """The rate of the plain network beside it, if that is its yardstick."""
 
 
 def race(*works: Callable[[], object], seconds: float = 1.5, rounds: int = 3) -> list[float]:

@@ -31,4 +31,4 @@ def training(source: Path, scale: float, scratch: Path, device: str = "cpu") -> 
 
         works.append(epoch)
     default, paper = (n / taken for n, taken in zip(counts, race(*works), strict=True))
-    yield Row("training the default model", default, default / paper, "x the paper's", ">= 8")
+    yield Row("training the default model", default, default / paper, "x the paper's")

@@ -38,10 +38,10 @@ class WithoutPhysics(TtbarNetwork):
         scalars = (event[0].log(), event[1].abs(), event[7], event[7].sign(), real.sum(0))
         per_event = torch.stack((*transverse(event[5], event[6]), *scalars, tag.sum(0)))
         own = (*transverse(pt, phi), (eta - shell.eta) * shell.sign_z, pt.log1p(), mass, tag)
-        per_jet = torch.cat((torch.stack(own), per_event.unsqueeze(1).expand(-1, len(pt), -1)))
         return full._replace(
             event=_zero_padded(per_event, full.event),
-            jets=_zero_padded(per_jet, full.jets),
+            jets=_zero_padded(torch.stack(own), full.jets),
+            shared=_zero_padded(per_event, full.shared),
             root=torch.zeros_like(full.root),
         )
 

@@ -38,9 +38,14 @@ def spread(values: Array, present: Mask) -> Array:
     return full
 
 
+def absent(like: Array, length: int = 1) -> Array:
+    """What stands for no value: NaN, or else 0."""
+    return np.full(length, np.nan if like.dtype.kind == "f" else 0, like.dtype)
+
+
 def scatter(values: Array, rows: Array, length: int) -> Array:
     """An array with ``values`` at ``rows``, and NaN or 0 elsewhere."""
-    result = np.full(length, np.nan if values.dtype.kind == "f" else 0, values.dtype)
+    result = absent(values, length)
     result[rows] = values
     return result
 

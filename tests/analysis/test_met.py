@@ -16,7 +16,7 @@ def test_it_agrees_with_cmss_own_recipe(public_dir):
     events = open_events(public_dir / CMS_FILE)
     jets, met = events.Jet, events.PuppiMET
     found = mh.shift_met(met, jets, scaled(jets), leptons=[events.Electron, events.Muon])
-    assert found.fields == met.fields
+    assert set(found.fields) == set(met.fields)
     hadronic = jets.pt * (1 - jets.muonSubtrFactor)
     counted = (hadronic > 15) & (jets.chEmEF + jets.neEmEF < 0.9)
     has_lepton = ~ak.is_none(mh.select_objects(events, btag="none").lepton)

@@ -6,9 +6,10 @@ import pytest
 import uproot
 from coffea_jobs import open_events
 from io_files import assert_same_rows, read_output, run_cli, write_tree
-from ntuples import analysistop, post_processed, reconstructed, shifts, with_suffixes
+from ntuples import reconstructed
 
 import monster_hep as mh
+from benchmarks.ntuples import analysistop, post_processed, shifts, with_suffixes
 from monster_hep.inference.runtimes.onnx_cpu import OnnxRuntime
 
 READ = mh.ReadOptions(min_jets=3, top_mass=173)

@@ -6,6 +6,7 @@ import uproot
 from click.testing import CliRunner
 
 import monster_hep as mh
+from benchmarks.ntuples import grouped
 from monster_hep.analysis.streaming import iterate_events
 from monster_hep.cli import main
 
@@ -22,26 +23,13 @@ def write_tree(path, columns, tree="Events", basket=None, **further):
     path.parent.mkdir(parents=True, exist_ok=True)
     with uproot.recreate(path) as file:
         for name, own in {tree: columns, **further}.items():
-            branches = _grouped({key: ak.Array(values) for key, values in own.items()})
+            branches = grouped({key: ak.Array(values) for key, values in own.items()})
             length = len(next(iter(branches.values())))
             events = file.mktree(name, {key: x.type.content for key, x in branches.items()})
             for start in range(0, length, basket or length or 1):
                 stop = start + (basket or length)
                 events.extend({key: values[start:stop] for key, values in branches.items()})
     return path
-
-
-def _grouped(columns):
-    """Lists that start alike and are equally long share a counter, as in NanoAOD."""
-    groups, branches = {}, {}
-    for name, values in columns.items():
-        group, _, field = name.partition("_")
-        first = next(iter(groups.get(group, {}).values()), values)
-        if values.ndim > 1 and field and ak.array_equal(ak.num(first), ak.num(values)):
-            groups.setdefault(group, {})[field] = values
-        else:
-            branches[name] = values
-    return branches | {name: ak.zip(fields) for name, fields in groups.items()}
 
 
 def read_output(path):

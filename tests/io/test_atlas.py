@@ -4,9 +4,10 @@ import awkward as ak
 import numpy as np
 import pytest
 from io_files import assert_same_rows, read_events, read_output, sample_columns, write_tree
-from ntuples import analysistop, partons, reconstructed, topcptoolkit
+from ntuples import partons, reconstructed
 
 import monster_hep as mh
+from benchmarks.ntuples import analysistop, topcptoolkit
 from monster_hep.analysis.streaming import iterate_events
 from monster_hep.io import joined
 

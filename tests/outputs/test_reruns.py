@@ -43,7 +43,9 @@ def apply(files, output="out", *, chunk=100, reco=None, **read):
 
 def process(files, output="out", *, chunk=100, reco=None, cache=None, **read):
     options = {"chunksize": chunk, "metadata_cache": {} if cache is None else cache}
-    runner = Runner(IterativeExecutor(status=False, retries=0), schema=mh.NeutrinoSchema, **options)
+    executor = IterativeExecutor(status=False)
+    executor.retries = 0
+    runner = Runner(executor, schema=mh.NeutrinoSchema, **options)
     fileset = {"ttbar": {"files": dict.fromkeys(map(str, files), "Events")}}
     try:
         return runner(fileset, mh.NeutrinoProcessor(reco, output=output, **read))["ttbar"]

@@ -7,9 +7,10 @@ import uproot
 from coffea.nanoevents import BaseSchema
 from coffea_jobs import CMS_BTAG, CMS_FILE, assert_same_rows, open_events, run
 from io_files import write_tree
-from ntuples import analysistop, post_processed, reconstructed, shifts, with_suffixes
+from ntuples import reconstructed
 
 import monster_hep as mh
+from benchmarks.ntuples import analysistop, post_processed, shifts, with_suffixes
 
 
 def assert_variation_is(result, name, expected, rows=None):

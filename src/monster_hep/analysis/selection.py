@@ -17,7 +17,7 @@ from monster_hep.analysis.tables import (
     single,
 )
 from monster_hep.analysis.truth import true_event
-from monster_hep.arrays import Array, Column, Mask, scatter
+from monster_hep.arrays import Array, Column, Mask, absent
 from monster_hep.events.cleaning import passes_jet_cuts
 from monster_hep.events.conditions import covariance_rows
 from monster_hep.events.flat import Events, Status
@@ -154,20 +154,20 @@ def _only_leptons(plan: Plan, columns: Columns, length: int) -> tuple[Fields, Ma
     """Each event's leptons that pass the cuts, hardest first, and whether there are just enough."""
     found = [_leptons(key, plan, columns) for key in LEPTON_TABLES if key in plan.tables]
     rows = np.concatenate([rows for _, rows in found])
+    selected = np.bincount(rows, minlength=length) == plan.leptons
+    order = np.flatnonzero(selected[rows])
     leptons = {
-        name: np.concatenate([fields[name] for fields, _ in found])
+        name: np.concatenate([fields[name] for fields, _ in found] + [absent(found[0][0][name])])
         for name in found[0][0]
         if all(name in fields for fields, _ in found)
     }
-    selected = np.bincount(rows, minlength=length) == plan.leptons
-    order = np.flatnonzero(selected[rows])
     if plan.leptons > 1:
         order = order[np.lexsort((-leptons["pt"][order], rows[order]))]
     chosen: Fields = {}
     for rank, prefix in enumerate(LEPTON_PREFIXES[: plan.leptons]):
-        at = order[rank :: plan.leptons]
-        events = rows[at]
-        chosen |= {prefix + name: scatter(x[at], events, length) for name, x in leptons.items()}
+        at, source = order[rank :: plan.leptons], np.full(length, len(rows))
+        source[rows[at]] = at
+        chosen |= {prefix + name: values.take(source) for name, values in leptons.items()}
     return chosen, selected
 
 
@@ -192,6 +192,8 @@ def _leptons(key: str, plan: Plan, columns: Columns) -> tuple[Fields, Array]:
     # NaN passes, so that its event is counted as damaged rather than as having no lepton.
     outside = (fields["pt"] <= table.min_pt) | (np.abs(fields["eta"]) >= table.max_eta)
     kept = np.flatnonzero(~outside & pass_all(table, columns))
+    if len(kept) == len(like.values):
+        return fields, like.rows
     return {name: values[kept] for name, values in fields.items()}, like.rows[kept]
 
 

@@ -9,7 +9,14 @@ import numpy as np
 from monster_hep.arrays import Array, Positions
 from monster_hep.events.flat import masses_of
 from monster_hep.model.signature import Signature
-from monster_hep.physics.kinematics import Momentum, cos_theta_star, delta_phi, mass_of, rapidity
+from monster_hep.physics.kinematics import (
+    Momentum,
+    cos_theta_star,
+    delta_phi,
+    invariant_mass,
+    mass_of,
+    rapidity,
+)
 
 Histogram = Any  # a hist.Hist, whose own annotations cannot follow indexing
 Quantities = dict[str, Array]
@@ -64,7 +71,10 @@ def quantities(
             else masses_of(signature, columns)
         )
     if len(signature.vectors) == 1:
-        found["w_mass"] = mass_of(lepton, vector)
+        own = (parts[name] for name in ("energy", "px", "py", "pz"))
+        found["w_mass"] = invariant_mass(
+            [a + b for a, b in zip(lepton.cartesian(), own, strict=True)]
+        )
         if b is not None:
             found["top_mass"] = mass_of(lepton, vector, b)
             found["cos_theta_star"] = cos_theta_star(lepton, vector, b)

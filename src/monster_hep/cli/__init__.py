@@ -1,5 +1,6 @@
 """The ``monster-hep`` command: options and printing only."""
 
+import gc
 from typing import Any
 
 import click
@@ -35,3 +36,12 @@ for _command in (
     commands.export,
 ):
     main.add_command(_command)
+
+
+def run() -> None:
+    """The console script. It owns its process, and so can spare it some work."""
+    gc.set_threshold(100_000)  # imports make many objects, and next to no garbage
+    try:
+        main()
+    finally:
+        gc.freeze()

@@ -1,12 +1,12 @@
 """The coordinates that a mixture lives in, and their map to momenta."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple, Self
 
 from monster_hep.arrays import Numbers, namespace
-from monster_hep.density.functions import asinh, sinh
-from monster_hep.physics.kinematics import W_MASS, delta_phi
+from monster_hep.physics.kinematics import W_MASS, asinh, sinh, wrapped
 
 
 def cartesian(polar: Numbers) -> Numbers:
@@ -26,7 +26,10 @@ def to_laboratory(px: Numbers, py: Numbers, pz: Numbers, eta: Numbers, phi: Numb
     """Return (pt, eta, phi) from a massless momentum in a frame that is boosted and turned."""
     xp = namespace(px)
     pt = xp.sqrt((px * px + py * py).clip(min=1e-12))
-    return xp.stack((pt, asinh(pz / pt) + eta, delta_phi(xp.atan2(py, px) + phi, 0)))
+    # atan2 by the half angle, since ONNX has none and its stand-in is slow.
+    is_behind = xp.astype(px < 0, px.dtype)
+    angle = xp.atan(py / (pt + abs(px))) * (2 - 4 * is_behind) + math.pi * is_behind
+    return xp.stack((pt, asinh(pz / pt) + eta, wrapped(angle + phi)))
 
 
 def onto_shell(px: Numbers, py: Numbers, pz: Numbers, k: Numbers) -> tuple[Numbers, Numbers]:

@@ -1,4 +1,4 @@
-"""The functions that the array API lacks, or that NumPy does not vectorise."""
+"""The functions that the array API lacks."""
 
 from importlib import import_module
 from typing import Any
@@ -11,25 +11,6 @@ from monster_hep.arrays import Numbers, namespace
 def special(like: Numbers) -> Any:
     """The module with ``ndtr`` and ``ndtri`` for some array."""
     return import_module("scipy.special" if namespace(like) is np else "torch.special")
-
-
-def _is_single(x: Numbers) -> bool:
-    return isinstance(x, np.ndarray) and x.dtype == np.float32
-
-
-def sinh(x: Numbers) -> Numbers:
-    """Good to 1e-7 absolutely, which is ample for a rapidity."""
-    if not _is_single(x):
-        return namespace(x).sinh(x)
-    growth = np.exp(x)
-    return 0.5 * (growth - 1 / growth)
-
-
-def asinh(x: Numbers) -> Numbers:
-    """Likewise."""
-    if not _is_single(x):
-        return namespace(x).asinh(x)
-    return np.copysign(np.log(abs(x) + np.sqrt(x * x + 1)), x)
 
 
 def softplus(x: Numbers) -> Numbers:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from monster_hep.arrays import Numbers, namespace
 from monster_hep.density.coordinates import Coordinates, cartesian
 from monster_hep.density.densities import Density
-from monster_hep.density.functions import asinh, ordered
+from monster_hep.density.functions import ordered
 from monster_hep.events.flat import with_masses
 from monster_hep.model.signature import Signature
-from monster_hep.physics.kinematics import Momentum, rapidity
+from monster_hep.physics.kinematics import Momentum, asinh, rapidity
 
 _OF_MOMENTUM = ("px", "py", "pz", "pt", "eta")
 _POINTS, _POINTS_OF_A_PAIR = 383, 2039

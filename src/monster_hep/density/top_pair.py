@@ -11,8 +11,7 @@ from monster_hep.density.coordinates import (
     to_laboratory,
     turned,
 )
-from monster_hep.density.functions import asinh, sinh
-from monster_hep.physics.kinematics import W_MASS
+from monster_hep.physics.kinematics import W_MASS, asinh, sinh
 
 _MAX_MASS_COORDINATE = 3.5
 

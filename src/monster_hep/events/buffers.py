@@ -164,9 +164,15 @@ def column_of(name: str, array: ak.Array) -> Column:
         if present is not None:
             values = scatter(values[present], np.flatnonzero(present), len(present))
         return Column(name, values)
-    content, starts, counts, _ = list_bounds(layout, rows)
-    values, present = numbers(content, items(starts, counts, np), name)
-    offsets = np.append(0, counts.cumsum())
+    if isinstance(layout, ak.contents.ListOffsetArray):
+        offsets = _loaded(layout.offsets).astype(np.int64, copy=False)
+        content, at = layout.content, slice(int(offsets[0]), int(offsets[-1]))
+        values, present = numbers(content, at, name)
+        offsets = offsets - at.start if at.start else offsets
+    else:
+        content, starts, counts, _ = list_bounds(layout, rows)
+        values, present = numbers(content, items(starts, counts, np), name)
+        offsets = np.append(0, counts.cumsum())
     if present is None:
         return Column(name, values, offsets)
     return Column(name, values[present], np.append(0, present.cumsum())[offsets])

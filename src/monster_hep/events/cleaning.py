@@ -93,6 +93,7 @@ class Cleaned:
     Attributes:
         status: A ``Status`` per event.
         kept: Columns of ``batch.jets``, by event and falling pT, then the empty jet's.
+        keeps_all: Whether those are all the columns, in their order.
         starts: Where each event begins in ``kept``.
         counts: How many of its jets are used.
         unseen_variance: Of each MET component, beyond what the model can be told.
@@ -101,6 +102,7 @@ class Cleaned:
     batch: Batch
     status: Array
     kept: Array
+    keeps_all: bool
     starts: Array
     counts: Array
     unseen_variance: Array | None
@@ -108,9 +110,12 @@ class Cleaned:
     def pad(self, events: Array, width: int) -> tuple[Array, Array]:
         """Return a model's inputs for some events: (rows, N) and (rows, width, N)."""
         xp = namespace(events)
-        slots = xp.arange(width, device=events.device)[:, None]
-        position = xp.where(slots < self.counts[events], self.starts[events] + slots, -1)
-        jets = xp.take(self.batch.jets, self.kept[position.reshape(-1)], axis=1)
+        slots, counts = xp.arange(width, device=events.device)[:, None], self.counts[events]
+        position = self.starts[events] + slots
+        if xp is not np or counts.min(initial=width) < width:
+            position = xp.where(slots < counts, position, len(self.kept) - 1)
+        position = position.reshape(-1)
+        jets = xp.take(self.batch.jets, position if self.keeps_all else self.kept[position], axis=1)
         event = xp.take(self.batch.event, events, axis=1)
         return event, jets.reshape(len(jets), width, len(events))
 
@@ -129,20 +134,19 @@ class Cleaned:
         for row in (row for row, name in enumerate(names) if name in jets):
             values[row] = self.index_as_passed(xp.astype(values[row], xp.int64))
 
-    def groups(self, wanted: Mask, size: int) -> Iterator[tuple[Array, int]]:
-        """Yield the wanted events in runs of similar jet count, each with the width it needs."""
+    def groups(self, wanted: Mask, size: int, undivided: int) -> Iterator[tuple[Array, int]]:
+        """Yield the wanted events in runs of similar jet count, each with the width it needs.
+
+        A run has at most ``size`` events. No more than ``undivided`` are one run.
+        """
         xp = namespace(wanted)
-        events, power = xp.nonzero(wanted)[0], min(len(self.batch.signature.roles), 3)
-        if 0 < len(events) <= (size if power < 2 else 1):
+        events, power = xp.nonzero(wanted)[0], min(max(len(self.batch.signature.roles), 1), 3)
+        if 0 < len(events) <= min(undivided, size):
             yield events, max(int(self.counts[events].max()), 1)
             return
         counts = xp.astype(self.counts[events], xp.int8)
-        order = xp.flip(xp.argsort(counts, stable=True))
-        events = events[order]
-        if power < 2:
-            starts = [*range(0, len(events), size), len(events)]
-        else:
-            starts = _runs(xp.bincount(counts).tolist(), power, size)
+        order = xp.argsort(-counts, stable=True)
+        events, starts = events[order], _runs(xp.bincount(counts).tolist(), power, size)
         widths = counts[order[starts[:-1]]].tolist()
         for (start, stop), width in zip(pairwise(starts), widths, strict=True):
             yield events[start:stop], max(width, 1)
@@ -254,15 +258,16 @@ def clean(batch: Batch, cuts: JetCuts) -> Cleaned:
         for prefix in signature.lepton_prefixes
     ]
     kept = xp.nonzero(passes_jet_cuts(jets, leptons, cuts))[0]
-    if len(kept) < len(parent):
-        parent = parent[kept]
-    # The bits of a positive float rise with its value, so one integer orders event, then pT.
-    key = (parent << 32) - jets["pt"][kept].view(xp.int32)
-    if (key[1:] < key[:-1]).any():
-        kept = kept[xp.argsort(key, stable=True)]
-    counts = xp.bincount(parent, minlength=events)
+    pt, counts, keeps_all = jets["pt"], xp.astype(batch.counts, xp.int64), len(kept) == len(parent)
+    if not keeps_all:
+        parent, pt = parent[kept], pt[kept]
+        counts = xp.bincount(parent, minlength=events)
+    if ((pt[1:] > pt[:-1]) & (parent[1:] == parent[:-1])).any():
+        # The bits of a positive float rise with its value, so one integer orders event, then pT.
+        key = (parent << 32) - pt.view(xp.int32)
+        kept, keeps_all = kept[xp.argsort(key, stable=True)], False
     empty_jet = xp.full((1,), batch.jets.shape[1] - 1, dtype=kept.dtype, device=device)
     starts = xp.cumsum(counts, 0) - counts
     counts[counts > MAX_JETS] = MAX_JETS
     kept = xp.concat((kept, empty_jet))
-    return Cleaned(batch, status, kept, starts, counts, _clip_resolution(batch))
+    return Cleaned(batch, status, kept, keeps_all, starts, counts, _clip_resolution(batch))

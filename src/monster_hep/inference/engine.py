@@ -33,7 +33,7 @@ def _outputs(runtime: Runtime, info: ModelInfo, cleaned: Cleaned) -> dict[str, A
     folds = info.fold_of(cleaned.batch.numbers, cleaned.batch.direction()[0])
     for fold in range(info.folds):
         wanted = good if folds is None else good & (folds == fold)
-        for events, width in cleaned.groups(wanted, runtime.batch_size):
+        for events, width in cleaned.groups(wanted, runtime.batch_size, runtime.undivided):
             answers = runtime.run(fold, *cleaned.pad(events, width))
             for values, answer in zip(outputs.values(), answers, strict=True):
                 values[:, events] = answer

@@ -29,7 +29,12 @@ AUTO = "auto"
 """In place of a layout: that which ``inspect`` drafts."""
 LEPTON_TABLES = ("electron", "muon", "lepton")
 
-_Listed = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+_Listed = BeforeValidator(_listed)
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Texts = Annotated[tuple[Text, ...], _Listed]
 
@@ -140,6 +145,8 @@ def _settings(text: str) -> dict[str, Any]:
         raise InputError(f"base must be one of {', '.join(BUILT_IN)}, not {base!r}")
     inherited = _settings(_built_in_text(base)) if base else {}
     tables = inherited.keys() & own.keys() & _TABLES.keys()
+    if inherited.keys() & own.keys() & {"optional"}:
+        own["optional"] = [*inherited["optional"], *_listed(own["optional"])]
     return inherited | own | {key: inherited[key] | _keyed(own[key]) for key in tables}
 
 

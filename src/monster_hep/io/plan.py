@@ -96,15 +96,15 @@ def find_layout(available: Collection[str], signature: Signature | None = None) 
 
 
 def built_in_layout(available: Collection[str], signature: Signature | None) -> Layout | None:
-    """The one whose marks are among the branches; of two, the last for two leptons."""
+    """The first whose marks are among the branches. The two flows' files have the same ones."""
 
     def fits(layout: Layout) -> bool:
         pt = layout.tables["jets"].branches["pt"]
         return all(matches(mark, available) for mark in layout.marks or [f"{pt}|{pt}{CORRECTED}"])
 
-    fitting = list(filter(fits, map(load_layout, BUILT_IN)))
-    if fitting:
-        return fitting[-1 if signature and signature.leptons == 2 else 0]
+    if layout := next(filter(fits, map(load_layout, BUILT_IN)), None):
+        is_pair = layout.name == "nuflows" and signature and signature.leptons == 2
+        return load_layout("nu2flows") if is_pair else layout
     if any(name.startswith("MET_Core_") for name in available):
         raise InputError(
             "ATLAS PHYSLITE stores only the soft terms of MET: build the final MET, then call "

@@ -38,10 +38,20 @@ class InputLayer(nn.Linear):
         self.width.copy_(torch.where(binary | constant, 1, width))
         self.is_fitted.fill_(1)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def _folded(self) -> tuple[Tensor, Tensor]:
         weight = self.weight / self.width
-        bias = self.bias.unsqueeze(1) - weight @ self.mean.unsqueeze(1)
+        return weight, self.bias.unsqueeze(1) - weight @ self.mean.unsqueeze(1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight, bias = self._folded()
         return torch.addmm(bias, weight, x)
+
+    def on_jets(self, own: Tensor, shared: Tensor) -> Tensor:
+        """Take (features, J, N), then the last features once an event, to (outputs, J N)."""
+        (weight, bias), count = self._folded(), own.shape[0]
+        of_event = torch.addmm(bias, weight[:, count:], shared).unsqueeze(1)
+        of_jets = (weight[:, :count] @ own.flatten(1)).reshape(-1, *own.shape[1:])
+        return (of_jets + of_event).flatten(1)
 
 
 def extra_layer(names: tuple[str, ...], outputs: int) -> InputLayer | None:

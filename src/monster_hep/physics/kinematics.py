@@ -6,13 +6,32 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monster_hep.arrays import Array, Elementwise, Mask, Positions, namespace
+from monster_hep.arrays import Array, Elementwise, Mask, Numbers, Positions, namespace
 from monster_hep.errors import InputError
 
 W_MASS = 80.38
 TOP_MASS = 173.0
 MAX_PT = 7000.0
 """The beam energy: no object has more."""
+
+
+def _is_single(x: Numbers) -> bool:
+    return isinstance(x, np.ndarray) and x.dtype == np.float32
+
+
+def sinh(x: Numbers) -> Numbers:
+    """NumPy's own is slow in float32. This is good to 1e-7, which is ample for a rapidity."""
+    if not _is_single(x):
+        return namespace(x).sinh(x)
+    growth = np.exp(x)
+    return 0.5 * (growth - 1 / growth)
+
+
+def asinh(x: Numbers) -> Numbers:
+    """Its inverse, likewise."""
+    if not _is_single(x):
+        return namespace(x).asinh(x)
+    return np.copysign(np.log(abs(x) + np.sqrt(x * x + 1)), x)
 
 
 class Momentum(NamedTuple):
@@ -41,7 +60,7 @@ class Momentum(NamedTuple):
     def cartesian(self) -> tuple[Array, Array, Array, Array]:
         """Return the energy, px, py and pz."""
         xp, pt = namespace(self.pt), self.pt
-        pz = pt * xp.sinh(self.eta)
+        pz = pt * sinh(self.eta)
         energy = xp.sqrt(pt * pt + pz * pz + self.mass * self.mass)
         return energy, pt * xp.cos(self.phi), pt * xp.sin(self.phi), pz
 
@@ -61,14 +80,18 @@ def to_polar(px: Array, py: Array, pz: Array) -> tuple[Array, Array, Array]:
 def rapidity(vectors: Momentum) -> Array:
     """Return the rapidity along the beam."""
     xp, (pt, eta, _, mass) = namespace(vectors.pt), vectors
-    along: Array = xp.asinh(pt * xp.sinh(eta) / xp.sqrt(pt * pt + mass * mass))
+    along: Array = asinh(pt * sinh(eta) / xp.sqrt(pt * pt + mass * mass))
     return along
 
 
 def delta_phi(a: Array, b: Array | float) -> Array:
     """Return ``a - b`` wrapped into [-pi, pi]."""
-    difference = a - b
-    return difference - (difference * (0.5 / math.pi)).round() * (2 * math.pi)
+    return wrapped(a - b)
+
+
+def wrapped(angle: Array) -> Array:
+    """Return an angle in [-pi, pi]."""
+    return angle - (angle * (0.5 / math.pi)).round() * (2 * math.pi)
 
 
 def four(vectors: Momentum) -> Array:

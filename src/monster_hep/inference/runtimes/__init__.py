@@ -20,6 +20,8 @@ class Runtime(Protocol):
     """Events read and cleaned at a time."""
     batch_size: int
     """Events given to the network at a time."""
+    undivided: int
+    """So few are not worth grouping by their numbers of jets."""
     lanes: int
     """The fewest threads that keep the device busy with data from the host."""
 

@@ -14,7 +14,8 @@ class HostRuntime:
     """All of ``Runtime`` but its ``rows``, ``batch_size`` and ``run``."""
 
     device = "cpu"
-    chunk_size = 16384
+    chunk_size = 32768
+    undivided = 16
     lanes = 1
 
     def lane(self, xp: Any) -> AbstractContextManager[object]:

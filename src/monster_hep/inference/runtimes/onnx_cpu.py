@@ -14,8 +14,6 @@ class OnnxRuntime(HostRuntime):
 
     def __init__(self, model: Model, outputs: tuple[str, ...]) -> None:
         self.batch_size = model.info.cache_events
-        if len(model.info.signature.roles) > 1:  # each jet count has runs of its own to fill
-            self.chunk_size *= 2
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3

@@ -29,6 +29,7 @@ class TorchRuntime:
     """What a GPU runs, on the CPU. It checks a new network against its exported graph."""
 
     chunk_size = 16384
+    undivided = 16
     lanes = 1
 
     def __init__(self, model: Model, outputs: tuple[str, ...], device: str = "cpu") -> None:
@@ -97,6 +98,7 @@ class CudaRuntime(TorchRuntime):
         super().__init__(model, outputs, str(checked_device(device)))
         self.batch_size = 256 * model.info.cache_events
         self.replay_size = max(512, 4 * model.info.cache_events)
+        self.undivided = self.replay_size
         self.replays = [_Replay(n, outputs, self.replay_size, self.device) for n in self.networks]
         # A fixed set, since torch caches memory per stream.
         self.streams: queue.LifoQueue[torch.cuda.Stream] = queue.LifoQueue()

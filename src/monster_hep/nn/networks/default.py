@@ -15,7 +15,8 @@ from monster_hep.nn.networks.features import Features, Told
 from monster_hep.nn.networks.sets import TYPICAL_P68, SetNetwork, error_loss, radius_loss
 
 _GUIDED = 3
-_POINT_ROWS = 7
+_POINT_UNITS = (1.0, 0.2, 1.0, 25.0, 25.0, 50.0, 0.2)
+"""Of a point's rows. They are folded into its weights, where the exported graph pays nothing."""
 _FREE, _RAMP = 0.5, 0.2
 """A point from 69 to 93 GeV goes onto the shell, and one outside 63 to 103 GeV stays."""
 _LEAVING = 0.04
@@ -47,7 +48,10 @@ class DefaultNetwork(SetNetwork, name="default"):
     )
     SHAPE = GeneralArchitecture
     RECIPE = replace(SetNetwork.RECIPE, epochs=40, learning_rate=0.008, weight_decay=0.005)
+    CACHE_EVENTS = 4096
     ESTIMATORS = ("adaptive", "on_shell", "unconstrained", "median", "component")
+
+    point_units: Tensor
 
     def __init__(self, shape: GeneralArchitecture, signature: Signature) -> None:
         event_features = features.EVENT_FEATURES + features.TOLD_EVENT_FEATURES
@@ -55,9 +59,10 @@ class DefaultNetwork(SetNetwork, name="default"):
         super().__init__(shape, signature, event_features, jet_features)
         self.mixture_hidden = Dense(shape.width, shape.width)
         self.mixture = Dense(shape.width, self.mixture_rows + _GUIDED * shape.components)
+        self.register_buffer("point_units", torch.tensor(_POINT_UNITS)[:, None], persistent=False)
         self.shell_logit = Dense(shape.width, 1)
         self.points = torch.nn.ModuleDict(
-            {name: Dense(shape.width, _POINT_ROWS) for name in self.ESTIMATORS}
+            {name: Dense(shape.width, len(_POINT_UNITS)) for name in self.ESTIMATORS}
         )
 
     def orthogonalised(self) -> list[Tensor]:
@@ -65,7 +70,8 @@ class DefaultNetwork(SetNetwork, name="default"):
         return [layer.weight for layer in (*layers, *self.hidden, self.mixture_hidden)]
 
     def inputs(self, event: Tensor, jets: Tensor) -> Features:
-        return features.features(event, jets, Told.of(event, self.signature, self.cuts.jet_min_pt))
+        told = Told.of(event, self.signature, self.cuts.jet_min_pt)
+        return features.features(event, jets, self.w_scores, told)
 
     def predict(self, event: Tensor, jets: Tensor) -> Prediction:
         inputs, summary, b_jet = self.encode(event, jets)
@@ -85,12 +91,15 @@ class DefaultNetwork(SetNetwork, name="default"):
     def _free_point(self, name: str, prediction: Prediction) -> tuple[Tensor, ...]:
         """Return px, py and pz in the lepton's frame, and the logarithmic radius."""
         frame, shell, summary, _ = prediction.state
-        log_radius, of_met, of_root, x, y, z, of_gap = self.points[name](summary).split(1)
-        scale = 0.2 * of_met + (frame.shrink if name == "on_shell" else 1)
-        pz = of_root * frame.root + 50 * z
-        pz = (pz if name == "on_shell" else pz + 0.2 * of_gap * frame.gap) * shell.sign_z
-        py = (scale * frame.met_y + 25 * y) * shell.sign_y
-        return scale * frame.met_x + 25 * x, py, pz, log_radius[0]
+        head, units = self.points[name], self.point_units
+        assert isinstance(head, Dense)
+        rows = torch.addmm(head.bias.unsqueeze(1) * units, head.weight * units, summary)
+        log_radius, of_met, of_root, x, y, z, of_gap = rows.split(1)
+        scale = of_met + (frame.shrink if name == "on_shell" else 1)
+        pz = of_root * frame.root + z
+        pz = (pz if name == "on_shell" else pz + of_gap * frame.gap) * shell.sign_z
+        py = (scale * frame.met_y + y) * shell.sign_y
+        return scale * frame.met_x + x, py, pz, log_radius[0]
 
     def point_and_radius(self, name: str, prediction: Prediction) -> tuple[Tensor, Tensor]:
         frame, shell, *_ = prediction.state

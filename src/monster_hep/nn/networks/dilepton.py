@@ -48,6 +48,7 @@ class Inputs(NamedTuple):
 
     event: Tensor
     jets: Tensor
+    shared: Tensor
     real: Tensor
     leptons: Tensor
     p4: Tensor
@@ -130,8 +131,7 @@ def _inputs(event: Tensor, jets: Tensor, told: Told) -> Inputs:
     apart = (eta - along.unsqueeze(1)).abs()
     toward_met = squashed(cos * missing[:1] + sin * missing[1:], 60)
     of_leptons = ((share + 0.02).log(), share.clamp(max=2.0), beyond, apart, toward_met)
-    context = shared.unsqueeze(1).expand(-1, pt.shape[1], -1)
-    per_jet = torch.cat((*own, eta.abs(), *of_leptons, context))
+    per_jet = torch.cat((*own, eta.abs(), *of_leptons))
 
     unit, signs = 35 + 0.03 * activity, (sign_y, sign_z, zero)
     shells = [
@@ -140,7 +140,7 @@ def _inputs(event: Tensor, jets: Tensor, told: Told) -> Inputs:
     ]
     frame = torch.cat((activity, boost.cosh(), (-charge[:1]).relu()))
     parts = (leptons, p4, missing, noise, centre, covariance, radius, torch.cat(shells), frame)
-    return Inputs(torch.cat((shared, *further)), per_jet, real[0], *parts)
+    return Inputs(torch.cat((shared, *further)), per_jet, shared, real[0], *parts)
 
 
 def _paired(sides: Tensor) -> Tensor:
@@ -176,8 +176,9 @@ class DileptonNetwork(TopNetwork, name="dilepton"):
     def orthogonalised(self) -> list[Tensor]:
         return [*super().orthogonalised(), self.as_b.weight, self.pair_hidden.weight]
 
-    def jet_features(self, event: Tensor, jets: Tensor) -> Tensor:
-        return _inputs(event, jets, self.told(event)).jets
+    def jet_features(self, event: Tensor, jets: Tensor) -> tuple[Tensor, Tensor]:
+        inputs = _inputs(event, jets, self.told(event))
+        return inputs.jets, inputs.shared
 
     def _pairs(self, inputs: Inputs, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return each pairing's probability, hidden values, and MET's pull on the neutrinos."""
@@ -206,7 +207,7 @@ class DileptonNetwork(TopNetwork, name="dilepton"):
 
     def summarise(self, event: Tensor, jets: Tensor) -> tuple[Summary, Assignments]:
         inputs = _inputs(event, jets, self.told(event))
-        hidden = self.jet_layers(inputs.jets, jets, inputs.real)
+        hidden = self.jet_layers(inputs.jets, inputs.shared, jets, inputs.real)
         chance, pairs, pull = self._pairs(inputs, hidden)
         by_charge = torch.where(inputs.further[2] > 0, chance.transpose(0, 1), chance)
         slots = torch.arange(chance.shape[0], device=chance.device).unsqueeze(0) - 1

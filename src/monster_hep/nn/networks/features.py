@@ -8,12 +8,14 @@ they join without the reshaping steps that would dominate a small call to the ex
 """
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from monster_hep.density.coordinates import Shell, WideShell
+from monster_hep.events.cleaning import MAX_JETS
 from monster_hep.model.signature import CONDITIONS, Signature
 from monster_hep.physics.kinematics import TOP_MASS, W_MASS, minkowski
 
@@ -23,6 +25,8 @@ _FADE = 1.5
 TIE_BREAK = 1e-12
 _W2, _TOP2 = W_MASS**2, TOP_MASS**2
 TYPICAL_RESOLUTION = 25.0
+PAIRS = sorted(combinations(range(MAX_JETS), 2), key=max)
+"""Of slots, ordered by the later one, so that those of J jets come first."""
 
 
 class Frame(NamedTuple):
@@ -75,6 +79,7 @@ class Features(NamedTuple):
     """Inputs per event (F, N) and per jet (F, J, N), and what decoding needs.
 
     Attributes:
+        shared: The further inputs of each jet that are the same for all of an event's, (F, N).
         real: 1 for a jet and 0 for an empty slot, or between for one that fades in, (J, N).
         root: pz of the W-mass solutions, which lie at plus and minus it, in the shell's unit.
         frame: Each (1, N).
@@ -84,6 +89,7 @@ class Features(NamedTuple):
 
     event: Tensor
     jets: Tensor
+    shared: Tensor
     real: Tensor
     shell: Shell
     root: Tensor
@@ -97,6 +103,11 @@ class Features(NamedTuple):
         py_unit = 0.5 * frame.resolution + 0.01 * frame.gap + 12
         pz_unit = 0.5 * (frame.gap - frame.k).relu() + 50
         return WideShell(*self.shell.context[:5], frame.met_y[0], py_unit[0], pz_unit[0])
+
+
+def each_jets(own: Tensor, shared: Tensor) -> Tensor:
+    """All the inputs of each jet, (F, J, N)."""
+    return torch.cat((own, shared.unsqueeze(1).expand(-1, own.shape[1], -1)))
 
 
 def squashed(x: Tensor, scale: float) -> Tensor:
@@ -124,13 +135,31 @@ def boosted(pt: Tensor, eta: Tensor, mass2: Tensor, boost: Tensor) -> tuple[Tens
     return half_plus + half_minus, half_plus - half_minus
 
 
-def _w_scores(p4: Sequence[Tensor], mass2: Tensor, untagged: Tensor) -> Tensor:
-    """Score each untagged jet by how nearly it makes a W with the others."""
-    width, half = 0.15 * _W2, 0.5 * mass2 - 0.25 * _W2
-    excess = minkowski([x.transpose(0, 1) for x in p4], p4) + half + half.transpose(0, 1)
-    slots = torch.arange(mass2.shape[1], device=mass2.device)
-    distinct = (slots.reshape(-1, 1, 1) != slots.unsqueeze(1)).to(mass2.dtype) * width**2
-    return (peak(excess, width) * distinct * untagged).sum(1) * untagged
+class WScores(nn.Module):
+    """Scores each untagged jet by how nearly it makes a W with the others.
+
+    Products with a table of each pair's members gather the pairs, and sum over them.
+    """
+
+    members: Tensor
+    metric: Tensor
+    _WIDTH = 0.3 * _W2
+
+    def __init__(self) -> None:
+        super().__init__()
+        members = nn.functional.one_hot(torch.tensor(PAIRS).T).float()
+        metric = torch.tensor([[1.0, -1.0, -1.0, -1.0]]) / self._WIDTH
+        self.register_buffer("members", members, persistent=False)
+        self.register_buffer("metric", metric, persistent=False)
+
+    def forward(self, p4: Tensor, untagged: Tensor) -> Tensor:
+        slots = p4.shape[1]
+        pairs = torch.sym_max(slots * (slots - 1) // 2, 1)
+        one, other = (self.members[i][:pairs, :slots] for i in (0, 1))
+        summed = (both := one + other) @ p4
+        mass2 = (self.metric @ (summed * summed).flatten(1)).reshape(1, pairs, -1)
+        excess = mass2 - _W2 / self._WIDTH
+        return both.T @ ((one @ untagged) * (other @ untagged) / (excess * excess + 1))
 
 
 def _sums(*quantities: Tensor) -> Sequence[Tensor]:
@@ -138,17 +167,17 @@ def _sums(*quantities: Tensor) -> Sequence[Tensor]:
     return tuple(torch.cat(quantities).sum(1).split(1))
 
 
-def _top_peaks(tops: Tensor, tag: Tensor, real: Tensor, is_told: Tensor) -> Tensor:
+def _top_peaks(tops: Tensor, tag: Tensor, real: Tensor, is_told: Tensor) -> list[Tensor]:
     """Where no top mass is given, that of the other jets' hadronic top, the last row, stands in."""
     (leptonic, hadronic), weight = tops.split([2, 1]), tag + 0.05 * real
     weighted = weight * hadronic
     total, count = _sums(weighted, weight)
     other = (total - weighted) / (count - weight + 0.01)
-    peaks = peak(leptonic - other * (1 - is_told), 0.2), peak(hadronic, 0.2) * is_told
-    return torch.cat((*peaks, other))
+    untold = peak(leptonic - other * (1 - is_told), 0.2)
+    return [untold, is_told / (hadronic * hadronic + 0.2**2), other]
 
 
-def features(event: Tensor, jets: Tensor, told: Told | None = None) -> Features:
+def features(event: Tensor, jets: Tensor, w_scores: WScores, told: Told | None = None) -> Features:
     """Compute the inputs from raw events (rows, N) and jets (rows, J, N)."""
     lepton_pt, lepton_eta, lepton_phi, _, _, met, met_phi, resolution, *_ = event.split(1)
     pt, eta, phi, mass, tag, *_ = jets.split(1)
@@ -177,8 +206,8 @@ def features(event: Tensor, jets: Tensor, told: Told | None = None) -> Features:
     nu_z = ((k - gap).relu() * (k + met + met_x)).sqrt()
 
     # The hadronic W is the average of the pairs of jets, weighted by their scores.
-    w_score = _w_scores(p4, mass2, real - tag)
     stacked = torch.cat(p4)
+    w_score = w_scores(stacked, real - tag)
     jets_e, jets_x, jets_y, jets_z, w_total = _sums(stacked * real if told else stacked, w_score)
     w = ((stacked * w_score).sum(1) / (0.5 * w_total + 0.01)).split(1)
 
@@ -196,7 +225,7 @@ def features(event: Tensor, jets: Tensor, told: Told | None = None) -> Features:
         of_met += told.stretch(lepton_phi, sign_y)
     tops = torch.cat((with_w - split, with_w + split, with_other_w)) * (2 / top2)
     tops = tops.clamp(min=0.1).log()
-    peaks = peak(tops, 0.2) if told is None else _top_peaks(tops, tag, real, of_top[0])
+    peaks = [peak(tops, 0.2)] if told is None else _top_peaks(tops, tag, real, of_top[0])
 
     # What each jet is told of its event, and what only the event's layers are.
     scales = torch.cat((lepton_pt, met, gap + 1, nu_z + 10, resolution)).log()
@@ -206,10 +235,9 @@ def features(event: Tensor, jets: Tensor, told: Told | None = None) -> Features:
     ratios = (squashed(momenta, 150), met_x / met, jets_z / visible_e)
     per_event = torch.cat((shared, activity, *of_met, *ratios))
 
-    sizes = (torch.cat((pt, with_lepton, mass)).abs() + 1).log()
-    context = shared.unsqueeze(1).expand(-1, pt.shape[1], -1)
-    per_jet = torch.cat((cos, sin, eta - boost, tag, w_score, sizes, tops, peaks, context))
+    sizes = (torch.cat((pt, with_lepton, mass.abs())) + 1).log()
+    per_jet = torch.cat((cos, sin, eta - boost, tag, w_score, sizes, tops, *peaks))
     shell = Shell(*(x[0] for x in (lepton_pt, lepton_eta, lepton_phi, sign_y, sign_z, nu_y)))
     frame = Frame(met_x, met_y, nu_z, k, gap, shrink, resolution)
     root, total = nu_z[0] / Shell.PZ_UNIT, jets_pt + lepton_pt + met
-    return Features(per_event, per_jet, real[0], shell, root, frame, stacked, total)
+    return Features(per_event, per_jet, shared, real[0], shell, root, frame, stacked, total)

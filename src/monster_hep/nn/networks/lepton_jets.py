@@ -7,7 +7,6 @@ lacks a jet, by those of its pair or its single jet.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
 
 import torch
 from torch import Tensor, nn
@@ -19,16 +18,15 @@ from monster_hep.model.signature import LEPTON_JETS, Signature
 from monster_hep.nn.assignments import Assignments, ProductAssignments
 from monster_hep.nn.layers import Dense
 from monster_hep.nn.networks import features
-from monster_hep.nn.networks.features import odds_of, peak, squashed
+from monster_hep.nn.networks.features import PAIRS, odds_of, peak, squashed
 from monster_hep.nn.networks.tops import CONDITION_RANGES, Summary, TopNetwork
 from monster_hep.physics.kinematics import TOP_MASS, W_MASS, minkowski
 
-# Both are ordered by their last slot, so that those of J jets come first.
-_PAIRS = sorted(combinations(range(MAX_JETS), 2), key=max)
+# Like the pairs, they are ordered by their last slot.
 _TRIPLES = sorted(
     (
         (b, *pair, place)
-        for place, pair in enumerate(_PAIRS)
+        for place, pair in enumerate(PAIRS)
         for b in range(MAX_JETS)
         if b not in pair
     ),
@@ -78,20 +76,22 @@ class LeptonJetsNetwork(TopNetwork, name="lepton_jets"):
     def __init__(self, shape: TopArchitecture, signature: Signature) -> None:
         inputs = features.JET_FEATURES + features.TOLD_JET_FEATURES
         super().__init__(shape, signature, inputs, shape.jet_width)
+        self.w_scores = features.WScores()
         self.jet_output = Dense(shape.jet_width, _SCORES + 3 + _AS_Q + _AS_B)
         self.pair_hidden = Dense(5 + 2 * _AS_Q, _PAIR_WIDTH)
         self.pair_output = Dense(_PAIR_WIDTH, 4 + _AS_W)
         self.triple_hidden = Dense(7 + _AS_B + _AS_W, _TRIPLE_WIDTH)
         self.triple_output = Dense(_TRIPLE_WIDTH, 1)
-        self.register_buffer("pairs", torch.tensor(_PAIRS).T, persistent=False)
+        self.register_buffer("pairs", torch.tensor(PAIRS).T, persistent=False)
         self.register_buffer("triples", torch.tensor(_TRIPLES).T, persistent=False)
 
     def orthogonalised(self) -> list[Tensor]:
         layers = (self.pair_hidden, self.triple_hidden)
         return [*super().orthogonalised(), *(layer.weight for layer in layers)]
 
-    def jet_features(self, event: Tensor, jets: Tensor) -> Tensor:
-        return features.features(event, jets, self.told(event)).jets
+    def jet_features(self, event: Tensor, jets: Tensor) -> tuple[Tensor, Tensor]:
+        inputs = features.features(event, jets, self.w_scores, self.told(event))
+        return inputs.jets, inputs.shared
 
     def _hadronic(
         self, event: Tensor, inputs: features.Features, outputs: Tensor, real: Tensor
@@ -158,8 +158,11 @@ class LeptonJetsNetwork(TopNetwork, name="lepton_jets"):
 
     def summarise(self, event: Tensor, jets: Tensor) -> tuple[Summary, Assignments]:
         jets = nn.functional.pad(jets, (0, 0, 0, torch.sym_max(3 - jets.shape[1], 0)))
-        inputs, real = features.features(event, jets, self.told(event)), jets[0].sign()
-        hidden = self.jet_layers(inputs.jets, jets, inputs.real).flatten(1)
+        inputs, real = (
+            features.features(event, jets, self.w_scores, self.told(event)),
+            jets[0].sign(),
+        )
+        hidden = self.jet_layers(inputs.jets, inputs.shared, jets, inputs.real).flatten(1)
         outputs = self.jet_output(hidden).reshape(-1, *real.shape)
         table, hadronic, masses = self._hadronic(event, inputs, outputs, real)
         leptonic = nn.functional.pad(odds_of(outputs[0]) * real, (0, 0, 1, 0), value=1.0)

@@ -12,7 +12,7 @@ from monster_hep.model.recipe import Recipe
 from monster_hep.model.signature import Signature
 from monster_hep.nn.base import Examples, Network, Prediction
 from monster_hep.nn.layers import Dense, InputLayer, extra_layer
-from monster_hep.nn.networks.features import Features
+from monster_hep.nn.networks.features import Features, WScores, each_jets
 
 COVERAGE = 0.68
 TYPICAL_P68, TYPICAL_P95 = 52.0, 205.0
@@ -59,6 +59,7 @@ class SetNetwork(Network):
     ) -> None:
         super().__init__(shape, signature)
         jet_width, width, self.heads = shape.jet_width, shape.width, shape.heads
+        self.w_scores = WScores()
         self.jet_input = InputLayer(jet_features, jet_width)
         self.jet_extras = extra_layer(signature.jet_extras, jet_width)
         self.jet_hidden = Dense(jet_width, jet_width)
@@ -89,7 +90,7 @@ class SetNetwork(Network):
 
     def standardise(self, examples: Examples) -> None:
         inputs = self.inputs(examples.event, examples.slots)
-        self.jet_input.fit(inputs.jets[:, inputs.real > 0])
+        self.jet_input.fit(each_jets(inputs.jets, inputs.shared)[:, inputs.real > 0])
         self.event_input.fit(inputs.event)
         super().standardise(examples)
 
@@ -97,7 +98,7 @@ class SetNetwork(Network):
         """Return the features, the summary (width, N) and the first sum's weights (J, N)."""
         inputs = self.inputs(event, jets)
         slots, events = inputs.real.shape
-        hidden = self.jet_input(inputs.jets.flatten(1))
+        hidden = self.jet_input.on_jets(inputs.jets, inputs.shared)
         if self.jet_extras is not None:
             hidden = hidden + self.jet_extras(self.extras("jet_extras", jets).flatten(1))
         hidden = self.jet_hidden(hidden.relu()).relu()

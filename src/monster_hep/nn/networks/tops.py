@@ -21,7 +21,7 @@ from monster_hep.nn.base import Examples, Network, Prediction
 from monster_hep.nn.layers import Dense, Flattening, InputLayer, extra_layer
 from monster_hep.nn.networks import top_losses as losses
 from monster_hep.nn.networks.default import DefaultNetwork
-from monster_hep.nn.networks.features import Told
+from monster_hep.nn.networks.features import Told, each_jets
 from monster_hep.nn.networks.sets import TYPICAL_P68, TYPICAL_P95
 from monster_hep.nn.networks.top_losses import Tops
 from monster_hep.physics.kinematics import TOP_MASS
@@ -110,8 +110,8 @@ class TopNetwork(Network):
                 head.weight *= 0.1
 
     @abstractmethod
-    def jet_features(self, event: Tensor, jets: Tensor) -> Tensor:
-        """Return the inputs of each jet, (features, J, N)."""
+    def jet_features(self, event: Tensor, jets: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each jet's own inputs (features, J, N), and those that it shares (features, N)."""
 
     @abstractmethod
     def summarise(self, event: Tensor, jets: Tensor) -> tuple[Summary, Assignments]:
@@ -128,7 +128,9 @@ class TopNetwork(Network):
 
     def standardise(self, examples: Examples) -> None:
         some = examples.take(slice(8192))
-        self.jet_input.fit(self.jet_features(some.event, some.slots)[:, some.slots[0] > 0])
+        self.jet_input.fit(
+            each_jets(*self.jet_features(some.event, some.slots))[:, some.slots[0] > 0]
+        )
         with torch.no_grad():
             self.event_input.fit(self.summarise(some.event, some.slots)[0].features)
         tops = [cartesian(top) for top in examples.truth[3 * self.leptons :].chunk(2)]
@@ -138,9 +140,9 @@ class TopNetwork(Network):
             flattening.fit(values)
         super().standardise(examples)
 
-    def jet_layers(self, features: Tensor, jets: Tensor, real: Tensor) -> Tensor:
+    def jet_layers(self, own: Tensor, shared: Tensor, jets: Tensor, real: Tensor) -> Tensor:
         """Return each jet's hidden values (width, J, N), which know of the other jets."""
-        hidden = self.jet_input(features.flatten(1))
+        hidden = self.jet_input.on_jets(own, shared)
         if self.jet_extras is not None:
             hidden = hidden + self.jet_extras(self.extras("jet_extras", jets).flatten(1))
         hidden = hidden.relu()

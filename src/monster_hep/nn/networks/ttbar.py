@@ -32,7 +32,7 @@ class TtbarNetwork(SetNetwork, name="ttbar"):
         self.component = Dense(width, 1)
 
     def inputs(self, event: Tensor, jets: Tensor) -> Features:
-        return features(event, jets)
+        return features(event, jets, self.w_scores)
 
     def predict(self, event: Tensor, jets: Tensor) -> Prediction:
         inputs, summary, b_jet = self.encode(event, jets)
