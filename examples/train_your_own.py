@@ -23,7 +23,9 @@ def make_up_detector(folder: Path) -> tuple[Path, Path]:
     halves = {folder / "train.root": events[::2], folder / "test.root": events[1::2]}
     for path, half in halves.items():
         with uproot.recreate(path) as file:
-            file.mktree("Events", dict(zip(half.fields, ak.unzip(half), strict=True)))
+            branches = dict(zip(half.fields, ak.unzip(half), strict=True))
+            types = {name: values.type.content for name, values in branches.items()}
+            file.mktree("Events", types).extend(branches)
     return tuple(halves)
 
 

@@ -43,10 +43,9 @@ def main(output: str) -> None:
             {mh.sample_path(): "Events"}, filter_name=wanted, step_size=1000
         ):
             columns = reconstruct(reco, branches)
-            if "Events" in file:
-                file["Events"].extend(columns)
-            else:
-                file.mktree("Events", columns)
+            if "Events" not in file:
+                file.mktree("Events", {name: x.type.content for name, x in columns.items()})
+            file["Events"].extend(columns)
         click.echo(f"Wrote {file['Events'].num_entries} rows to {output}")
 
 

@@ -9,6 +9,7 @@ import torch
 
 from benchmarks.nu2flows import Nu2Flows
 from benchmarks.studies import MET_RESOLUTION
+from benchmarks.studies.ablations import SIGNATURE
 from benchmarks.studies.plan import GROUPS, plan
 from benchmarks.studies.results import Results
 from benchmarks.studies.train import train
@@ -19,7 +20,6 @@ from monster_hep.io.options import ReadOptions
 from monster_hep.model.info import JetCuts
 from monster_hep.model.recipe import Recipe
 from monster_hep.model.signature import DILEPTON, LEPTON_JETS
-from monster_hep.nn.networks.ttbar import TtbarNetwork
 from monster_hep.physics.kinematics import TOP_MASS
 from monster_hep.training.data import collect, split
 from monster_hep.training.trainer import Trainer
@@ -70,7 +70,7 @@ def train_command(
 ) -> None:
     """Train on INPUTS. The defaults are the paper's full protocol."""
     chunks = iterate_events(inputs, _for_simulation(read))
-    examples, *_ = collect(chunks, TtbarNetwork.SIGNATURE, JetCuts())
+    examples, *_ = collect(chunks, SIGNATURE, JetCuts())
     runs = [run for run in plan(**protocol) if run.group in (only or GROUPS)]
     if failed := train(runs, examples, Results(output), device=device, parallel=parallel):
         raise click.ClickException(f"these runs failed: {'; '.join(failed)}")

@@ -5,10 +5,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from monster_hep.density.coordinates import Shell, cartesian
+from monster_hep.density.coordinates import WideShell, cartesian
 from monster_hep.nn.base import Examples
+from monster_hep.nn.networks.default import DefaultNetwork
 from monster_hep.nn.networks.features import Features
-from monster_hep.nn.networks.ttbar import TtbarNetwork
+
+SIGNATURE = replace(DefaultNetwork.SIGNATURE, conditions={"met_resolution": (5, 100)})
+"""The studies' events have one top mass, which every network may learn."""
 
 
 def in_lepton_frame(examples: Examples) -> Examples:
@@ -24,7 +27,7 @@ def in_lepton_frame(examples: Examples) -> Examples:
     return replace(examples, event=event, slots=jets, truth=truth)
 
 
-class WithoutPhysics(TtbarNetwork):
+class WithoutPhysics(DefaultNetwork):
     """Sees momenta, tags and counts in the lepton's frame, but no masses or W-mass solutions."""
 
     def inputs(self, event: Tensor, jets: Tensor) -> Features:
@@ -42,7 +45,7 @@ class WithoutPhysics(TtbarNetwork):
             event=_zero_padded(per_event, full.event),
             jets=_zero_padded(torch.stack(own), full.jets),
             shared=_zero_padded(per_event, full.shared),
-            root=torch.zeros_like(full.root),
+            frame=full.frame._replace(root=0 * full.frame.root),
         )
 
 
@@ -50,31 +53,28 @@ def _zero_padded(rows: Tensor, like: Tensor) -> Tensor:
     return torch.cat((rows, torch.zeros_like(like[len(rows) :])))
 
 
-class Cartesian(Shell):
-    """The lepton's frame with px, and not the W mass, as the first coordinate."""
-
-    PX_UNIT = 50.0
-
-    def one_sided(self) -> "Cartesian":
-        return Cartesian(*super().one_sided().context)
+class Cartesian(WideShell):
+    """The lepton's frame with px, less the MET that ends the context, as the first coordinate."""
 
     def encode(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
         pt, eta, phi = vectors[0], vectors[1] - self.eta, vectors[2] - self.phi
         px, py, pz = cartesian(torch.stack((pt, eta, phi)))
-        y1 = (py * self.sign_y - self.centre) / self.PY_UNIT
-        y = torch.stack((px / self.PX_UNIT, y1, pz * self.sign_z / self.PZ_UNIT))
-        return y, (pt * eta.cosh() / (self.PX_UNIT * self.PY_UNIT * self.PZ_UNIT)).log()
+        across = torch.stack((px - self.context[-1], py * self.sign_y - self.centre)) / self.py_unit
+        y = torch.cat((across, (pz * self.sign_z / self.pz_unit)[None]))
+        return y, (pt * eta.cosh() / (self.py_unit**2 * self.pz_unit)).log()
 
     def decode(self, y: Tensor) -> Tensor:
-        px, py = y[0] * self.PX_UNIT, (y[1] * self.PY_UNIT + self.centre) * self.sign_y
-        pt = px.hypot(py) + 1e-6
-        eta = (y[2] * self.PZ_UNIT * self.sign_z / pt).asinh()
-        return torch.stack((pt, eta + self.eta, py.atan2(px) + self.phi))
+        px, py = y[0] * self.py_unit + self.context[-1], y[1] * self.py_unit + self.centre
+        return self.to_laboratory(px, py * self.sign_y, y[2] * self.pz_unit * self.sign_z)
 
 
-class WithoutShell(TtbarNetwork):
+class _CartesianFeatures(Features):
+    def wide_shell(self) -> Cartesian:
+        return Cartesian(*super().wide_shell().context, self.frame.met_x[0])
+
+
+class WithoutShell(DefaultNetwork):
     """Has its mixture in px, py and pz."""
 
     def inputs(self, event: Tensor, jets: Tensor) -> Features:
-        full = super().inputs(event, jets)
-        return full._replace(shell=Cartesian(*full.shell.context))
+        return _CartesianFeatures(*super().inputs(event, jets))

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from benchmarks.nuflows import NuFlows
-from benchmarks.studies.ablations import WithoutPhysics, WithoutShell
-from monster_hep.model.architectures import DefaultArchitecture, PaperArchitecture
+from benchmarks.studies.ablations import SIGNATURE, WithoutPhysics, WithoutShell
+from monster_hep.model.architectures import GeneralArchitecture, PaperArchitecture
 from monster_hep.model.recipe import Recipe
 from monster_hep.nn.base import Trainable
+from monster_hep.nn.networks.default import DefaultNetwork
 from monster_hep.nn.networks.paper import PaperNetwork
-from monster_hep.nn.networks.ttbar import TtbarNetwork
 
-PAPER, DEFAULT = PaperNetwork.RECIPE, TtbarNetwork.RECIPE
-GROUPS = ("nuflows", "paper", "ablation", "curve", "scan")
+PAPER, DEFAULT = PaperNetwork.RECIPE, DefaultNetwork.RECIPE
+GROUPS = ("nuflows", "paper", "ablation", "frame", "curve", "scan")
 COMPONENT_COUNTS = (3, 2, 5, 8, 4, 6, 7)
 CURVE_DIVISORS = (2, 4)
 
@@ -51,8 +51,8 @@ def plan(
     default = replace(DEFAULT, epochs=epochs, vary_met=True, harden=True)
     unvaried = replace(default, vary_met=False, harden=False)
     paper_network = partial(PaperNetwork, PaperArchitecture(), PaperNetwork.SIGNATURE)
-    shape = DefaultArchitecture(), TtbarNetwork.SIGNATURE
-    default_network = partial(TtbarNetwork, *shape)
+    shape = GeneralArchitecture(), SIGNATURE
+    default_network = partial(DefaultNetwork, *shape)
 
     runs = []
     for seed in range(seeds):
@@ -63,13 +63,11 @@ def plan(
         Run("ablation", "Default, no physics features", partial(WithoutPhysics, *shape), default),
         Run("ablation", "Default, no W-mass coordinate", partial(WithoutShell, *shape), default),
         Run("ablation", "Default, no varied detector", default_network, unvaried),
-        Run("ablation", "Paper, in the lepton's frame", paper_network, paper, lepton_frame=True),
+        Run("frame", "Paper, in the lepton's frame", paper_network, paper, lepton_frame=True),
     ]
-    models = {"Default": (default_network, default), "Paper": (paper_network, paper)}
     for divisor in CURVE_DIVISORS:
-        for label, (network, recipe) in models.items():
-            longer = replace(recipe, epochs=epochs * divisor)
-            runs.append(Run("curve", f"{label}, 1/{divisor}", network, longer, divisor))
+        longer = replace(paper, epochs=epochs * divisor)
+        runs.append(Run("curve", f"Paper, 1/{divisor}", paper_network, longer, divisor))
     for seed in range(scan_seeds):
         for count in COMPONENT_COUNTS:
             network = partial(

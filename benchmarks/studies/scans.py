@@ -37,16 +37,21 @@ def scan(bench: Bench) -> None:
 
 def ablation(bench: Bench) -> None:
     """What each idea of the default model buys."""
-    runs = [run for name in ("nuflows", "paper", "ablation") for run in bench.results.group(name)]
+    runs = bench.results.group("ablation")
     bench.write("ablation", _validation_table("Ablations", runs, ABLATION_COLUMNS))
+
+
+def peers(bench: Bench) -> None:
+    """The flow and the paper's network, which also runs in the lepton's frame."""
+    runs = [run for name in ("nuflows", "paper", "frame") for run in bench.results.group(name)]
+    bench.write("peers", _validation_table("Peers", runs, COLUMNS))
     bench.draw("history", _plot_history, [bench.results.group(g)[0] for g in ("paper", "nuflows")])
 
 
 def curve(bench: Bench) -> None:
-    """Both models on a quarter, a half and all of the events, for the same number of steps."""
+    """The paper's network on a quarter, a half and all of the events, for the same number of steps."""
     results = bench.results
-    full = [run for run in results.group("ablation") if run["label"] == "Default"]
-    runs = [*full, *results.group("paper"), *results.group("curve")]
+    runs = [*results.group("paper"), *results.group("curve")]
     by_size = [
         run | {"label": f"{run['label'].partition(',')[0]}, {run['settings']['events']:,} events"}
         for run in sorted(runs, key=lambda run: (run["label"][0], run["settings"]["events"]))

@@ -99,7 +99,8 @@ def convert(
 def write(branches: dict[str, ak.Array], path: Path) -> None:
     """Write the tree ``Events``; the file appears whole or not at all."""
     with atomic_path(path) as partial, uproot.recreate(partial, compression=uproot.ZSTD(5)) as file:
-        file.mktree("Events", branches)
+        types = {name: ak.Array(values).type.content for name, values in branches.items()}
+        file.mktree("Events", types).extend(branches)
 
 
 def _accepted(objects: ak.Array, min_pt: float, max_eta: float) -> ak.Array:

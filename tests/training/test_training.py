@@ -27,7 +27,8 @@ def write(path, source=None, chosen=slice(None), **changes):
     columns |= {"MET": collection("MET", ("pt", "phi"), source), "GenNu": truth(None, source)}
     columns = {name: x[chosen] for name, x in (columns | changes).items()}
     with uproot.recreate(path) as file:
-        file.mktree("Events", columns)
+        types = {name: ak.Array(values).type.content for name, values in columns.items()}
+        file.mktree("Events", types).extend(columns)
     return path
 
 

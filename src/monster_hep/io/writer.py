@@ -113,7 +113,9 @@ class _RootWriter:
     def write(self, columns: Mapping[str, Array], tree: str = TREE) -> None:
         if tree not in self._trees:
             types = {name: values.dtype for name, values in columns.items()}
-            self._trees[tree] = self._file.mktree(tree, types)
+            # Each time its baskets run out, uproot takes time by the square of the columns.
+            baskets = 100 if len(types) > 100 else 10
+            self._trees[tree] = self._file.mktree(tree, types, initial_basket_capacity=baskets)
         if len(next(iter(columns.values()))):
             self._trees[tree].extend(dict(columns))
 
