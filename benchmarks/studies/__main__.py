@@ -28,7 +28,7 @@ from monster_hep.training.trainer import Trainer
 STUDIES = {
     "table": "headline",
     **dict.fromkeys(("lbfgs", "draws", "choice"), "estimators"),
-    **dict.fromkeys(("scan", "seeds", "ablation", "curve"), "scans"),
+    **dict.fromkeys(("scan", "seeds", "ablation", "peers", "curve"), "scans"),
     **dict.fromkeys(("calibration", "robustness", "steadiness", "jet_counts"), "detector"),
     **{name: name for name in ("public", "processes", "sculpting", "dilepton")},
     **dict.fromkeys(

@@ -1,8 +1,10 @@
 """Point estimators: the L-BFGS iteration limit, the number of draws, and which suits what."""
 
 import numpy as np
+import torch
 from matplotlib.figure import Figure
 
+from benchmarks.nuflows import NuFlows
 from benchmarks.studies.bench import Bench, events_per_second, reco_rate, rounded
 from benchmarks.studies.trial import from_tensor
 from monster_hep.arrays import Array
@@ -38,7 +40,9 @@ def lbfgs(bench: Bench) -> None:
     for name, figures in comparison.accuracy.items():
         rates = [rounded(reco_rate(recos[name], batch)) for batch in batches]
         rows.append([name, f"{figures['p68']:.1f}", f"{figures['p95']:.0f}", *rates])
-    rates = [events_per_second(lambda o: bench.flow.point(*o.tensors()), b) for b in batches]
+    flow = NuFlows().eval().requires_grad_(False)  # whose speed does not depend on its weights
+    flow.standardise(events.sample.map(torch.as_tensor))
+    rates = [events_per_second(lambda o: flow.point(*o.tensors()), b) for b in batches]
     rows.append(["nu-Flows, best of 256", "-", "-", *map(rounded, rates)])
     bench.write("lbfgs", Table("The paper's network by iteration limit", rows))
 

@@ -49,7 +49,7 @@ def peers(bench: Bench) -> None:
 
 
 def curve(bench: Bench) -> None:
-    """The paper's network on a quarter, a half and all of the events, for the same number of steps."""
+    """The paper's network on a quarter, a half and all of the events, for equally many steps."""
     results = bench.results
     runs = [*results.group("paper"), *results.group("curve")]
     by_size = [

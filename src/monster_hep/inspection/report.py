@@ -162,7 +162,9 @@ def _inspect(
             if draft.questions:
                 return found, replace(read, layout="layout.toml")
             layout, read = parse_layout(draft.text, AUTO), replace(read, layout=AUTO)
-        return found, _examine(found, file, with_truth(source, layout), layout, read, signature)
+        with suppress(InputError):  # a truth that cannot be joined is none
+            source = with_truth(source, layout)
+        return found, _examine(found, file, source, layout, read, signature)
     except InputError as error:
         found.problem = str(error)
         return found, read
@@ -202,17 +204,10 @@ def _examine(
 
     plan = make_plan(layout, trial, available, signature)
     found.cuts, found.weights = _describe_cuts(plan), list(plan.weights)
+    applied = make_plan(layout, replace(trial, truth=None, weight=(NONE,)), available, signature)
     with suppress(InputError):  # they are not those of this layout
-        stored = Stored.of(plan, available).replacements
-        found.variations = list(
-            stored
-            or varied_trees(
-                source,
-                make_plan(
-                    layout, replace(trial, truth=None, weight=(NONE,)), available, signature
-                ).branches,
-            )
-        )
+        stored = Stored.of(applied, available).replacements
+        found.variations = list(stored or varied_trees(source, applied.branches))
     found.examined = min(source.entries, _EXAMINED)
     found.with_truth = None if trial.truth is None else 0
     for columns in read_columns(file, source, plan.branches, range(found.examined), _EXAMINED):

@@ -55,9 +55,8 @@ def open_source(path: str, tree: str | None, stack: ExitStack) -> Source:
 
 def _choose_tree(wanted: str | None, found: Collection[str]) -> str:
     if wanted is None:
-        layouts = map(load_layout, BUILT_IN)
-        usual = next(([each.tree] for each in layouts if each.tree and each.tree in found), [])
-        if len(candidates := usual or list(found)) == 1:
+        usual = {load_layout(name).tree for name in BUILT_IN} if len(found) > 1 else set()
+        if len(candidates := [name for name in found if name in usual] or list(found)) == 1:
             return candidates[0]
     elif wanted.strip("/") in found:
         return wanted.strip("/")

@@ -117,5 +117,5 @@ class ChunkFiles:
             before = ak.to_numpy(stored[name])[start - entries.start : stop - entries.start]
             now = values[start - self.chunk.start : stop - self.chunk.start]
             differing = np.count_nonzero(~np.isclose(before, now, rtol=1e-3, atol=1e-3))
-            if differing > (0 if name.endswith("valid") else 1 + _TIES * np.count_nonzero(now)):
+            if differing > (0 if "_valid" in name else 1 + _TIES * np.count_nonzero(now)):
                 raise InputError(f"{path} holds other results for the same events: {_FIX}")
