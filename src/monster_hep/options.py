@@ -17,7 +17,7 @@ from monster_hep.errors import InputError
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_CONFIG = pydantic.ConfigDict(arbitrary_types_allowed=True, extra="forbid", defer_build=True)
+_CONFIG = pydantic.ConfigDict(arbitrary_types_allowed=True, extra="forbid")
 _DOCUMENTED = re.compile(r"^    (\w+): (.*(?:\n        .*)*)", re.MULTILINE)
 
 
@@ -46,7 +46,7 @@ def _explained(function: Callable[P, T]) -> Callable[P, T]:
 
 def checked_call(function: Callable[P, T]) -> Callable[P, T]:
     """Check and convert a function's arguments by their annotations."""
-    return _explained(pydantic.validate_call(config=_CONFIG)(function))
+    return _explained(pydantic.validate_call(config=_CONFIG | {"defer_build": True})(function))
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
