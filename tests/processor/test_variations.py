@@ -81,7 +81,9 @@ def harder_muons(events):
     return events
 
 
-@pytest.mark.parametrize("options", [{"min_jets": 4}, {"select": own_selection}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"min_jets": 4}, {"select": own_selection}], ids=["cuts", "function"]
+)
 def test_functions_leave_each_other_alone(options, sample_path, tmp_path):
     functions = {"jes": scaled_jets, "muon": harder_muons}
     result = run(mh.NeutrinoProcessor(variations=functions, **options), sample_path, chunksize=700)
