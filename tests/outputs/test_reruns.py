@@ -44,7 +44,8 @@ def apply(files, output="out", *, chunk=100, reco=None, **read):
 def process(files, output="out", *, chunk=100, reco=None, cache=None, **read):
     options = {"chunksize": chunk, "metadata_cache": {} if cache is None else cache}
     executor = IterativeExecutor(status=False)
-    executor.retries = 0
+    if hasattr(executor, "retries"):  # the oldest coffea has none
+        executor.retries = 0
     runner = Runner(executor, schema=mh.NeutrinoSchema, **options)
     fileset = {"ttbar": {"files": dict.fromkeys(map(str, files), "Events")}}
     try:

@@ -130,6 +130,8 @@ def test_negative_weights_cancel_events(tmp_path):
 
 
 def test_killed_runs_resume_to_the_uninterrupted_result(tmp_path, sample_path, reco):
+    pytest.importorskip("torch")
+
     def command(output):
         options = ["--truth", "GenNu", "--epochs", "40", "--batch-size", "128", "--harden"]
         start = "from monster_hep.cli import main; main()"
