@@ -71,7 +71,8 @@ class GeneralArchitecture(DefaultArchitecture):
     """The same for every process, whose taus and lost leptons need components of their own."""
 
     components: Components = 8
-    jet_width: Width = 40
+    width: Width = 64
+    jet_width: Width = 32
 
 
 @checked
