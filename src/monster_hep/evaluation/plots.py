@@ -212,9 +212,9 @@ def spectrum(axes: Axes, comparison: Comparison, key: str, colour: Mapping[str, 
     sums = {name: histogram[hist.loc(name), :].view() for name in colour}
     whole = np.where(sums[reference].value > 0, sums[reference].value, np.nan)
     for name, own in sums.items():
-        style: dict[str, Any] = {"color": colour[name], "linewidth": 1.8}
+        style: dict[str, Any] = {"edgecolor": colour[name], "linewidth": 1.8}
         if name == comparison.truth_label:
-            style |= {"fill": True, "alpha": 0.13, "linewidth": 0}
+            style |= {"fill": True, "facecolor": (colour[name], 0.13), "linewidth": 0.9}
         axes.stairs(own.value, axis.edges, **style)
         if name != reference:
             below.stairs(own.value / whole, axis.edges, baseline=None, color=colour[name], lw=1.5)
