@@ -5,22 +5,32 @@ from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
+from uuid import UUID
 
 import awkward as ak
+import uproot
 
 from monster_hep.io.identity import identify
 from monster_hep.io.inputs import InputFile
+
+# What coffea plans with for a reproducible ROOT file, and for Parquet.
+_NO_UUID = (None, "", str(UUID(int=0)), str(UUID(bytes=b"NO_UUID_0000_000")))
 
 
 def uuid_of(events: ak.Array, file: InputFile) -> tuple[str, Counter[int]]:
     """The UUID of the file that was read, and the ``stale`` of ``share_of``."""
     handle: Any = getattr(events.attrs.get("@events_factory"), "file_handle", None)
     found = getattr(getattr(handle, "file", handle), "uuid", None)
-    if not (found and found.int):
-        is_file = file.is_remote or Path(file).is_file()
-        return identify(file).uuid if is_file else file.path, Counter()
-    is_stale = (events.metadata.get("fileuuid") or str(found)) != str(found)
-    return str(found), Counter({handle[file.tree].num_entries: len(events)} if is_stale else {})
+    if found and found.int:
+        uuid = str(found)
+    elif file.is_remote or Path(file).is_file():  # the oldest coffea keeps no handle
+        uuid = identify(file).uuid
+    else:
+        return file.path, Counter()
+    if events.metadata.get("fileuuid") in (uuid, *_NO_UUID):
+        return uuid, Counter()
+    with uproot.open({file.path: None}) as opened:
+        return uuid, Counter({opened[file.tree].num_entries: len(events)})
 
 
 def code_of(function: Any) -> Any:
