@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple, Self
 
 from monster_hep.arrays import Numbers, namespace
-from monster_hep.physics.kinematics import W_MASS, asinh, sinh, wrapped
+from monster_hep.model.signature import VECTOR
+from monster_hep.physics.kinematics import W_MASS, Momentum, asinh, sinh, summed, with_energy, wrapped
 
 
 def cartesian(polar: Numbers) -> Numbers:
@@ -74,6 +75,14 @@ class Coordinates(ABC):
     def first_momentum(self, y: Numbers) -> Sequence[Numbers]:
         """Turn coordinates into the first vector's px, py and pz."""
         return tuple(cartesian(self.decode(y)))
+
+    def total(self, y: Numbers, vectors: Sequence[slice]) -> Sequence[Numbers]:
+        """Turn coordinates into the summed E, px, py and pz of the vectors in some rows."""
+        if list(vectors) == [slice(0, 3)]:
+            return with_energy(self.first_momentum(y))
+        rows = self.decode(y)
+        own = (dict(zip(VECTOR, rows[at], strict=False)) for at in vectors)
+        return summed([Momentum.of(each).cartesian() for each in own])
 
     def axis(self, quantity: str) -> Axis:
         """Return the axis along which one of ``AXES`` runs."""
@@ -157,9 +166,9 @@ class Shell(Coordinates):
         return self.momentum(self._w_mass(y[0]), y[1], y[2])
 
     def _in_frame(self, w_mass: Numbers, y1: Numbers, y2: Numbers) -> tuple[Numbers, ...]:
-        k = (0.5 * w_mass * w_mass) / self.pt
-        py = (y1 * self.py_unit + self.centre).clip(-self._MAX_P, self._MAX_P) * self.sign_y
-        pz = (y2 * self.pz_unit).clip(-self._MAX_P, self._MAX_P) * self.sign_z
+        k = w_mass * w_mass / (2 * self.pt)
+        py = y1 * (self.py_unit * self.sign_y) + self.centre * self.sign_y
+        py, pz = (x.clip(-self._MAX_P, self._MAX_P) for x in (py, y2 * (self.pz_unit * self.sign_z)))
         return 0.5 * ((py * py + pz * pz) / k - k), py, pz, k
 
     def momentum(self, w_mass: Numbers, y1: Numbers, y2: Numbers) -> Numbers:

@@ -42,12 +42,11 @@ class Density:
             uniform[0], self.mixture.xp.astype(normal, self.mixture.mean.dtype)
         )
 
-    def cover(self, count: int, versions: int = 1) -> Numbers:
+    def cover(self, count: int, versions: int) -> Numbers:
         """Return points that are spread like draws, but evenly, (D, count, N)."""
         xp, even = self.mixture.xp, draws.even(count, self.coordinates.DIMENSIONS, versions)
         even = xp.asarray(even, device=self.keys.device)
-        if versions > 1:
-            even = xp.take(even, draws.scramble(self.keys) % versions, axis=2)
+        even = xp.take(even, draws.scramble(self.keys) % versions, axis=2)
         return self.mixture.sample(even[0], even[1:])
 
     def sample(self, count: int, seed: int) -> Numbers:
@@ -80,7 +79,7 @@ class Density:
         """Return the |dp| from the first vector of ``point`` to the draw of some rank, from 0."""
         pairs = zip(self.coordinates.first_momentum(y), cartesian(point), strict=True)
         px, py, pz = (many - one for many, one in pairs)
-        low, high = self.mixture.xp.sqrt(ordered(px * px + py * py + pz * pz)[int(rank) :][:2])
+        low, high = self.mixture.xp.sqrt(ordered((px * px + py * py + pz * pz).T).T[int(rank) :][:2])
         return low + rank % 1 * (high - low)
 
 

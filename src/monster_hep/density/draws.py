@@ -1,7 +1,7 @@
 """Random numbers that depend only on a seed and on the event, and even ones that depend on none."""
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -58,28 +58,52 @@ def uniform(keys: Numbers, seed: int, draws: int, each: int) -> Numbers:
     return (xp.astype(halves, xp.float64) + 0.5) * 2.0**-32
 
 
-@cache
-def even(count: int, dimensions: int, versions: int) -> Array:
-    """Return a uniform number and D normal ones for some points, (1 + D, count, versions).
+def _lattice(count: int, dimensions: int) -> Array:
+    """Return a Korobov lattice (D, count), which fills a cube far more evenly than draws do.
 
-    They form a Korobov lattice, which covers a distribution far more evenly than random draws do.
-    Its multiplier is the one with the least worst-case error (P2), with weights of 1 / D. Each
-    version is shifted differently.
+    Its multiplier is the one with the least worst-case error (P2), with weights of 1 / (D - 1).
     """
-    steps = np.arange(count)
+    steps, weight = np.arange(count), 1 / max(dimensions - 1, 1)
 
     def lattice(multiplier: int) -> Array:
-        powers = [pow(multiplier, i, count) for i in range(1 + dimensions)]
+        powers = [pow(multiplier, i, count) for i in range(dimensions)]
         return np.outer(powers, steps) % count / count
 
     def error(multiplier: int) -> float:
         x = lattice(multiplier)
-        return float((1 + 2 * math.pi**2 / dimensions * (x * x - x + 1 / 6)).prod(0).mean())
+        return float((1 + 2 * math.pi**2 * weight * (x * x - x + 1 / 6)).prod(0).mean())
 
-    best = min((a for a in range(1, count // 2 + 1) if math.gcd(a, count) == 1), key=error)
+    return lattice(min(range(1, count // 2 + 1), key=error))
+
+
+@cache
+def even(count: int, dimensions: int, versions: int) -> Array:
+    """Return a uniform number and D normal ones for a prime count, (1 + D, count, versions).
+
+    Each version is one lattice, shifted differently.
+    """
     shifts = uniform(np.arange(versions), 0, 1, 1 + dimensions)
-    if versions == 1:  # midway between the steps, each coordinate's own quantiles are exact
-        shifts = (np.floor(shifts * count) + 0.5) / count
-    points: Array = (lattice(best)[..., None] + shifts) % 1
+    points: Array = (_lattice(count, 1 + dimensions)[..., None] + shifts) % 1
     points[1:] = special(points).ndtri(points[1:])
     return points.astype(np.float32)
+
+
+def _balanced(least: float, dimensions: int, version: int) -> Array:
+    """Return even normal points (D, S) whose mean and covariance are exact."""
+    count = max(round(least), 2 * dimensions + 3)  # with fewer, coordinates would repeat
+    while any(count % factor == 0 for factor in range(2, math.isqrt(count) + 1)):
+        count += 1
+    shifts = uniform(np.array([version]), 0, 1, dimensions)[:, 0]
+    points = (_lattice(count, dimensions) + (np.floor(shifts * count) + 0.5) / count) % 1
+    left, _, right = np.linalg.svd(special(points).ndtri(points), full_matrices=False)
+    return np.asarray(left @ right * math.sqrt(count), np.float32)
+
+
+@lru_cache(maxsize=32)
+def strata(count: int, dimensions: int, components: int) -> tuple[Array, ...]:
+    """Share about ``count`` normal points among a mixture's components, the heaviest first."""
+    # The k-th largest of random weights is about the sum of 1 / j from k to K. The light
+    # components get more than that, as they are the wide ones.
+    shares = np.cumsum(1 / np.arange(components, 0, -1))[::-1] + 0.5
+    sizes = count * shares / shares.sum()
+    return tuple(_balanced(size, dimensions, rank) for rank, size in enumerate(sizes))

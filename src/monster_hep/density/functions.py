@@ -34,9 +34,9 @@ def log_softmax(x: Numbers) -> Numbers:
 
 
 def ordered(x: Numbers) -> Numbers:
-    """Sort (S, N) along the first axis."""
+    """Sort along the last axis."""
     if namespace(x) is not np:
-        return x.sort(0).values
-    rows = x.T.copy()
+        return x.sort().values
+    rows = x.copy()
     rows.sort()
-    return rows.T
+    return rows

@@ -1,8 +1,10 @@
 """A mixture of K Gaussians in D dimensions for each of N events."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, Self
 
 from monster_hep.arrays import Numbers, namespace
@@ -146,6 +148,30 @@ class Mixture:
             for entry, earlier in zip(self.below[_below(i)], normal, strict=False):
                 rows[i] += chosen(entry) * earlier
         return xp.stack(rows)
+
+    def stratified(self, normal: Sequence[Numbers]) -> tuple[Numbers, Numbers]:
+        """Put a set of normal points (D, S_k) on each component, from the heaviest down.
+
+        Returns the points (D, N, S) and the weights of their components (N, K), in that order.
+        """
+        xp, (size, components, events) = self.xp, self.mean.shape
+        places = xp.argsort(-self.log_weight, axis=0) * events
+        places = (places + xp.arange(events, device=places.device)).reshape(-1)
+
+        def ranked(part: Numbers) -> Numbers:
+            rows = part.reshape(math.prod(part.shape[:-2]), components * events)
+            return xp.take(rows, places, axis=1).reshape(part.shape)
+
+        parts = (self.log_weight, self.mean, self.diagonal, self.below)
+        mixture = type(self)(*map(ranked, parts))
+        maps = xp.concat((mixture.cholesky(), mixture.mean[:, None]), axis=1)
+        edges = [0, *accumulate(each.shape[1] for each in normal)]
+        y = xp.empty((size, events, edges[-1]), dtype=maps.dtype, device=maps.device)
+        for rank, z in enumerate(normal):
+            z = xp.concat((z, xp.ones_like(z[:1])))
+            # A product for each coordinate is small enough that BLAS starts no threads.
+            xp.matmul(maps[:, :, rank].mT, z, out=y[..., edges[rank] : edges[rank + 1]])
+        return y, mixture.weight.T
 
     def _width(self, axis: int) -> Numbers:
         return self.xp.sqrt(self.diagonal[axis] ** 2 + (self.below[_below(axis)] ** 2).sum(0))

@@ -1,5 +1,6 @@
 """The coordinates of a whole ttbar event."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 from monster_hep.arrays import Numbers
@@ -11,7 +12,7 @@ from monster_hep.density.coordinates import (
     to_laboratory,
     turned,
 )
-from monster_hep.physics.kinematics import W_MASS, asinh, sinh
+from monster_hep.physics.kinematics import W_MASS, asinh, sinh, summed, with_energy
 
 _MAX_MASS_COORDINATE = 3.5
 
@@ -84,16 +85,39 @@ class TopPair(Coordinates):
         py, pz = py * factor, gamma * pz * factor + kick * (px + k)
         return self.xp.stack((*(turned(px, py, angle) if side else (px, py)), pz))
 
+    def _neutrino(self, y: Numbers, side: int) -> Sequence[Numbers]:
+        return self.shells[side].first_momentum(y[3 * side :])
+
+    def _top(self, y: Numbers, side: int) -> Sequence[Numbers]:
+        """Return a top's px, py and pz in the laboratory."""
+        (across, _, along), first = self.units, self.shells[0]
+        y0, y1, y2 = y[3 * (self.LEPTONS + side) :][:3]
+        cos, sin = across * self.xp.cos(first.phi), across * self.xp.sin(first.phi)
+        px, py = cos * y0 - (sin * first.sign_y) * y1, sin * y0 + (cos * first.sign_y) * y1
+        rest = px, py, y2 * (along * first.sign_z)
+        return summed([rest, self._neutrino(y, side)]) if side < self.LEPTONS else rest
+
+    def _top_mass(self, y: Numbers) -> Numbers:
+        mass = sinh(y[-1].clip(-_MAX_MASS_COORDINATE, _MAX_MASS_COORDINATE))
+        return self.mass * self.xp.exp(mass * self.mass_unit)
+
     def decode(self, y: Numbers) -> Numbers:
-        *parts, mass = _runs(y, 3)
-        neutrinos = [shell.decode(part) for shell, part in zip(self.shells, parts, strict=False)]
-        mass = sinh(mass.clip(-_MAX_MASS_COORDINATE, _MAX_MASS_COORDINATE))
-        mass, tops = self.mass * self.xp.exp(mass * self.mass_unit), []
-        for side, part in enumerate(parts[self.LEPTONS :]):
-            rest = self.xp.stack([x * unit for x, unit in zip(part, self.units, strict=True)])
-            momentum = rest + self.to_frame(neutrinos[side]) if side < self.LEPTONS else rest
-            tops.append(self.xp.concat((self.from_frame(momentum), mass)))
+        neutrinos = [shell.decode(y[3 * side :]) for side, shell in enumerate(self.shells)]
+        mass = self._top_mass(y)[None]
+        tops = [self.xp.concat((to_laboratory(*self._top(y, i), 0, 0), mass)) for i in range(2)]
         return self.join(neutrinos, tops)
+
+    def total(self, y: Numbers, vectors: Sequence[slice]) -> Sequence[Numbers]:
+        if len(vectors) > 1:  # the two tops, whose order does not matter
+            mass = self._top_mass(y)
+            return summed([with_energy(self._top(y, side), mass) for side in range(2)])
+        is_top = (start := vectors[0].start) >= 3 * self.LEPTONS
+        place, part = (start > 3 * self.LEPTONS, self._top) if is_top else (start > 0, self._neutrino)
+        momentum = part(y, place)
+        if self.LEPTONS == 2:
+            pairs = zip(part(y, not place), momentum, strict=True)
+            momentum = [self.xp.where(self.swapped > 0, *pair) for pair in pairs]
+        return with_energy(momentum, self._top_mass(y) if is_top else None)
 
     def encode(self, vectors: Numbers) -> tuple[Numbers, Numbers]:
         neutrinos, tops = self.split(vectors)

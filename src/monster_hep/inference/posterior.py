@@ -227,7 +227,7 @@ class Posterior:
         of, scale = self._quantity(quantity)
         self._check_size(np.size(values), "values")
         grid = self._moved(np.asarray(values, np.float64).reshape(-1, 1) * scale)
-        work, points = partial(of.marginal, grid), max(len(grid), of.points)
+        work, points = partial(of.marginal, grid), max(len(grid), of.points())
         found = self._densities.map(work, points, self._lepton, double=of.is_exact) * scale
         return self._array(ak.contents.NumpyArray(self._rows(found)).to_RegularArray())
 
@@ -237,6 +237,6 @@ class Posterior:
     ) -> ak.Array:
         """Return the ``low`` and ``high`` ends of a central interval; exact where marginals are."""
         of, scale = self._quantity(quantity)
-        work = partial(of.quantiles, [(1 - level) / 2, (1 + level) / 2])
-        low, high = self._densities.map(work, of.points, self._lepton, double=of.is_exact) / scale
+        work, points = partial(of.ends, tail := (1 - level) / 2), of.points(tail)
+        low, high = self._densities.map(work, points, self._lepton, double=of.is_exact) / scale
         return self._array(ak.zip({"low": self._rows(low), "high": self._rows(high)}).layout)

@@ -47,7 +47,7 @@ class Momentum(NamedTuple):
         """Pick the columns of one vector by name. Without a mass, it is massless."""
         pt, eta, phi = (columns[prefix + name] for name in ("pt", "eta", "phi"))
         mass = columns.get(prefix + "mass")
-        return cls(pt, eta, phi, np.zeros_like(pt) if mass is None else mass)
+        return cls(pt, eta, phi, namespace(pt).zeros_like(pt) if mass is None else mass)
 
     def take(self, rows: Positions | Mask | tuple[Array | int, ...]) -> "Momentum":
         """Some of the vectors."""
@@ -104,6 +104,18 @@ def minkowski(a: Array | Sequence[Elementwise], b: Array | Sequence[Elementwise]
     return a[0] * b[0] - a[1] * b[1] - a[2] * b[2] - a[3] * b[3]
 
 
+def summed(vectors: Sequence[Sequence[Elementwise]]) -> list[Elementwise]:
+    """Add vectors that are given by their components."""
+    return [sum(parts[1:], parts[0]) for parts in zip(*vectors, strict=True)]
+
+
+def with_energy(momentum: Sequence[Numbers], mass: Numbers = None) -> tuple[Numbers, ...]:
+    """Return E, px, py and pz from the last three."""
+    px, py, pz = momentum
+    square = px * px + py * py + pz * pz
+    return namespace(px).sqrt(square if mass is None else square + mass * mass), px, py, pz
+
+
 def invariant_mass(p4: Any) -> Array:
     """Return the mass of such four-vectors."""
     mass: Array = minkowski(p4, p4).clip(min=0.0) ** 0.5
@@ -118,8 +130,7 @@ def rows_of(**vectors: Array) -> dict[str, Array]:
 
 def mass_of(*vectors: Momentum) -> Array:
     """Return the invariant mass of the vectors' sum."""
-    parts = zip(*(vector.cartesian() for vector in vectors), strict=True)
-    return invariant_mass([sum(part[1:], part[0]) for part in parts])
+    return invariant_mass(summed([vector.cartesian() for vector in vectors]))
 
 
 @np.errstate(all="ignore")

@@ -1,0 +1,57 @@
+"""The quantiles and the density of one quantity, from weighted points."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+
+from monster_hep.arrays import Numbers, namespace
+from monster_hep.density.functions import ordered
+
+_WEIGHT_BITS = 255
+_SMOOTHING = 0.2
+"""A quantile is the mean of those within so many standard deviations, which halves its variance."""
+_GRID_AT_ONCE = 16
+
+
+def _window(level: float) -> tuple[float, float]:
+    """The levels whose quantiles are averaged, placed so that a Gaussian's mean is unbiased."""
+    normal = NormalDist()
+    centre = normal.inv_cdf(min(max(level, 1e-6), 1 - 1e-6)) * (1 + _SMOOTHING**2 / 3)
+    return normal.cdf(centre - _SMOOTHING), normal.cdf(centre + _SMOOTHING)
+
+
+class WeightedPoints:
+    """Values (N, S) of float32, in K runs of given sizes that have the weights (N, K)."""
+
+    def __init__(self, values: Numbers, weights: Numbers, sizes: Sequence[int]) -> None:
+        self.xp = xp = namespace(values)
+        counts = xp.asarray(sizes, device=values.device)
+        each = weights / counts
+        each = xp.astype(each * (_WEIGHT_BITS / xp.max(each, axis=1))[:, None] + 0.5, xp.int32)
+        # A weight rides in its value's last byte: a plain sort is far faster than an indirect one.
+        packed = (values.view(xp.int32) & ~_WEIGHT_BITS) | xp.repeat(each, counts, axis=1)
+        self.values = ordered(packed.view(xp.float32))
+        self._weights = self.values.view(xp.int32) & _WEIGHT_BITS
+
+    def quantiles(self, levels: Sequence[float]) -> Numbers:
+        """Return (levels, N)."""
+        xp, rows = self.xp, []
+        under = xp.astype(xp.cumsum(self._weights, 1, dtype=xp.int32), xp.float32)
+        total = under[:, -1:]
+        for low, high in map(_window, levels):
+            covered = ((under - low * total) / ((high - low) * total)).clip(0.0, 1.0)
+            covered[:, -1] = 1
+            steps = xp.einsum("ns,ns->n", self.values[:, 1:], covered[:, 1:] - covered[:, :-1])
+            rows.append(steps + self.values[:, 0] * covered[:, 0])
+        return xp.stack(rows)
+
+    def density(self, grid: Numbers) -> Numbers:
+        """Return a kernel estimate (G, N) at values (G, 1), at half Silverman's width."""
+        xp, (low, high) = self.xp, self.quantiles([0.25, 0.75])
+        width = (0.33 * self.values.shape[1] ** -0.2 * (high - low))[:, None]
+        scaled, places = self.values / width, xp.astype(grid[:, None] / width, xp.float32)
+        weights, sums = xp.astype(self._weights, xp.float32), []
+        for start in range(0, max(len(grid), 1), _GRID_AT_ONCE):
+            squares = ((places[start:][:_GRID_AT_ONCE] - scaled) ** 2).clip(max=100.0)
+            sums.append(xp.einsum("gns,ns->gn", xp.exp(-0.5 * squares), weights))
+        return xp.concat(sums) / (weights.sum(1) * width[:, 0] * math.sqrt(2 * math.pi))
