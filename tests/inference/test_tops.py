@@ -230,6 +230,24 @@ class TestPosterior:
             ends = posterior.interval(name, level=0.8)
             assert ak.mean((drawn > ends.low) & (drawn < ends.high)) == pytest.approx(0.8, abs=0.02)
 
+    @pytest.mark.parametrize(("level", "error"), [(0.68, 0.009), (0.95, 0.004)])
+    def test_every_interval_is_as_sharp_as_2048_draws(self, model, reco, given, level, error):
+        posterior, tail = reco.posterior(**rows(given, slice(25))), (1 - level) / 2
+        draws = posterior.sample(20_000, seed=5)
+        drawn = {"m_tt": draws.m_tt}
+        for name in TRUTH[model]:
+            parts = ("px", "py", "pz", "pt", "eta", *("rapidity", "mass") * ("top" in name))
+            drawn |= {f"{name}_{part}": getattr(p4(draws[name]), part) for part in parts}
+        misses = []
+        for name, values in drawn.items():
+            ends = posterior.interval(name, level)
+            outside = [
+                ak.mean(x, axis=1).to_numpy() for x in (values < ends.low, values > ends.high)
+            ]
+            misses.append(np.sqrt(np.mean((np.array(outside) - tail) ** 2)))
+        assert np.mean(misses) < error
+        assert max(misses) < 2 * error
+
     def test_the_neutrinos_density_integrates_to_one(self, model, reco, given):
         """By importance sampling, from a smoothed histogram in eta, phi and m(l nu)."""
         count, one = 30_000, rows(given, slice(1))

@@ -7,7 +7,15 @@ from typing import ClassVar, NamedTuple, Self
 
 from monster_hep.arrays import Numbers, namespace
 from monster_hep.model.signature import VECTOR
-from monster_hep.physics.kinematics import W_MASS, Momentum, asinh, sinh, summed, with_energy, wrapped
+from monster_hep.physics.kinematics import (
+    W_MASS,
+    Momentum,
+    asinh,
+    sinh,
+    summed,
+    with_energy,
+    wrapped,
+)
 
 
 def cartesian(polar: Numbers) -> Numbers:
@@ -168,7 +176,9 @@ class Shell(Coordinates):
     def _in_frame(self, w_mass: Numbers, y1: Numbers, y2: Numbers) -> tuple[Numbers, ...]:
         k = w_mass * w_mass / (2 * self.pt)
         py = y1 * (self.py_unit * self.sign_y) + self.centre * self.sign_y
-        py, pz = (x.clip(-self._MAX_P, self._MAX_P) for x in (py, y2 * (self.pz_unit * self.sign_z)))
+        py, pz = (
+            x.clip(-self._MAX_P, self._MAX_P) for x in (py, y2 * (self.pz_unit * self.sign_z))
+        )
         return 0.5 * ((py * py + pz * pz) / k - k), py, pz, k
 
     def momentum(self, w_mass: Numbers, y1: Numbers, y2: Numbers) -> Numbers:

@@ -82,7 +82,7 @@ def quantities(signature: Signature, coordinates: type[Coordinates]) -> dict[str
     owners = [vector for vector, _ in signature.vector_rows.values()]
     rows = {k: slice(owners.index(k), owners.index(k) + owners.count(k)) for k in signature.vectors}
     massive = signature.named("massive_vector")
-    found = {name: ("mass", massive) for name in signature.named("mass")}
+    found = dict.fromkeys(signature.named("mass"), ("mass", massive))
     for vector, prefix in signature.vectors.items():
         further = ("rapidity", "mass") * (vector in massive) if prefix else ("w_mass",)
         found |= {prefix + name: (name, (vector,)) for name in (*_OF_MOMENTUM, *further)}

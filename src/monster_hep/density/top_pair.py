@@ -104,7 +104,8 @@ class TopPair(Coordinates):
     def decode(self, y: Numbers) -> Numbers:
         neutrinos = [shell.decode(y[3 * side :]) for side, shell in enumerate(self.shells)]
         mass = self._top_mass(y)[None]
-        tops = [self.xp.concat((to_laboratory(*self._top(y, i), 0, 0), mass)) for i in range(2)]
+        momenta = (self._top(y, side) for side in range(2))
+        tops = [self.xp.concat((to_laboratory(px, py, pz, 0, 0), mass)) for px, py, pz in momenta]
         return self.join(neutrinos, tops)
 
     def total(self, y: Numbers, vectors: Sequence[slice]) -> Sequence[Numbers]:
@@ -112,7 +113,9 @@ class TopPair(Coordinates):
             mass = self._top_mass(y)
             return summed([with_energy(self._top(y, side), mass) for side in range(2)])
         is_top = (start := vectors[0].start) >= 3 * self.LEPTONS
-        place, part = (start > 3 * self.LEPTONS, self._top) if is_top else (start > 0, self._neutrino)
+        place, part = (
+            (start > 3 * self.LEPTONS, self._top) if is_top else (start > 0, self._neutrino)
+        )
         momentum = part(y, place)
         if self.LEPTONS == 2:
             pairs = zip(part(y, not place), momentum, strict=True)

@@ -2,22 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist
 
 from monster_hep.arrays import Numbers, namespace
-from monster_hep.density.functions import ordered
+from monster_hep.density.functions import ordered, special
 
 _WEIGHT_BITS = 255
-_SMOOTHING = 0.2
-"""A quantile is the mean of those within so many standard deviations, which halves its variance."""
+_SMOOTHING = 0.15
+"""A quantile is the mean of those within so many standard deviations, which steadies it."""
 _GRID_AT_ONCE = 16
 
 
 def _window(level: float) -> tuple[float, float]:
     """The levels whose quantiles are averaged, placed so that a Gaussian's mean is unbiased."""
-    normal = NormalDist()
-    centre = normal.inv_cdf(min(max(level, 1e-6), 1 - 1e-6)) * (1 + _SMOOTHING**2 / 3)
-    return normal.cdf(centre - _SMOOTHING), normal.cdf(centre + _SMOOTHING)
+    normal = special(level)
+    centre = normal.ndtri(min(max(level, 1e-6), 1 - 1e-6)) * (1 + _SMOOTHING**2 / 3)
+    return float(normal.ndtr(centre - _SMOOTHING)), float(normal.ndtr(centre + _SMOOTHING))
 
 
 class WeightedPoints:

@@ -17,6 +17,7 @@ from monster_hep.model.file import Model, pack
 from monster_hep.model.info import ModelInfo
 from monster_hep.nn import networks  # noqa: F401  (defines the built-in ones)
 from monster_hep.nn.base import NETWORKS, Network
+from monster_hep.nn.operators import FASTER
 
 _OPSET = 20
 _IR_VERSION = 9
@@ -79,6 +80,7 @@ def _graph(network: Network, info: ModelInfo) -> bytes:
                 output_names=module.wanted,
                 dynamic_shapes=({1: "events"}, {1: "slots", 2: "events"}),
                 opset_version=_OPSET,
+                custom_translation_table=FASTER,
                 verbose=False,
             )
     finally:

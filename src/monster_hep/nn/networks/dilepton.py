@@ -180,6 +180,17 @@ class DileptonNetwork(TopNetwork, name="dilepton"):
         inputs = _inputs(event, jets, self.told(event))
         return inputs.jets, inputs.shared
 
+    def _as_bs(self, hidden: Tensor, rows: slice, offset: Tensor) -> Tensor:
+        """Some rows of what the two jets say of each pairing, plus an offset, (rows, S, S, N)."""
+        sides = []
+        for side in range(2):  # the weights are cut up, which costs the exported graph nothing
+            parts = (self.as_b.weight, self.as_b.bias, self.no_jet)
+            weight, bias, no_jet = (part[side::2][rows] for part in parts)
+            said = torch.addmm((bias + offset / 2).unsqueeze(1), weight, hidden.flatten(1))
+            none = (no_jet + offset.reshape(-1, 1, 1) / 2).expand(-1, 1, hidden.shape[2])
+            sides.append(torch.cat((none, said.reshape(-1, *hidden.shape[1:])), 1))
+        return sides[0].unsqueeze(2) + sides[1].unsqueeze(1)
+
     def _pairs(self, inputs: Inputs, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return each pairing's probability, hidden values, and MET's pull on the neutrinos."""
         missed = inputs.met[:, None, None] - _paired(inputs.centre[:2])
@@ -194,11 +205,11 @@ class DileptonNetwork(TopNetwork, name="dilepton"):
         further = ((chi2 + 1).reciprocal(), visible[3] / visible[0], squashed(missed, 80))
         features = torch.cat((logs, *further))
 
-        as_b = self.as_b(hidden.flatten(1)).reshape(-1, *hidden.shape[1:])
-        as_b = torch.cat((self.no_jet.expand(-1, 1, as_b.shape[2]), as_b), 1).unflatten(0, (-1, 2))
-        own = self.pair_hidden(features.flatten(1)).reshape(-1, *features.shape[1:])
-        pairs = (own + _paired(as_b[1:])).relu()
-        logit = self.pair_output(pairs.flatten(1)).reshape(pairs.shape[1:]) + _paired(as_b[:1])[0]
+        of_jets = self._as_bs(hidden, slice(1, None), self.pair_hidden.bias).flatten(1)
+        pairs = torch.addmm(of_jets, self.pair_hidden.weight, features.flatten(1)).relu()
+        logit = self._as_bs(hidden, slice(1), self.pair_output.bias)[0]
+        logit = logit + (self.pair_output.weight @ pairs).reshape(logit.shape)
+        pairs = pairs.reshape(-1, *logit.shape)
         slots = torch.arange(logit.shape[0], device=logit.device)
         distinct = ((slots.unsqueeze(1) != slots) | (slots == 0)).to(logit.dtype).unsqueeze(2)
         exists = nn.functional.pad(inputs.p4[0, 1:].sign(), (0, 0, 1, 0), value=1.0)
