@@ -67,15 +67,15 @@ def main(
 
 
 def table(rows: list[Row]) -> Iterator[str]:
-    """Markdown, in which every ratio to plain is to one rate: the median of all its turns."""
+    """Markdown. A rate that was timed beside plain is given at plain's median pace."""
     yield "| What | Events/s | Ratio |\n|---|--:|---|"
     if rates := [row.plain for row in rows if row.plain]:
         plain, spread = statistics.median(rates), f"{min(rates):,.0f} to {max(rates):,.0f}"
         rows = [Row(f"plain, batch 512 (from {spread})", plain, 1, "x plain"), *rows]
     for row in rows:
-        ratio = row.events_per_second / plain if row.plain else row.ratio
-        rate = f"{float(f'{row.events_per_second:.3g}'):,.0f}" if row.events_per_second else ""
-        yield f"| {row.what} | {rate} | {float(f'{ratio:.3g}'):g} {row.meaning} |"
+        events = row.ratio * plain if row.plain else row.events_per_second
+        rate = f"{float(f'{events:.3g}'):,.0f}" if events else ""
+        yield f"| {row.what} | {rate} | {float(f'{row.ratio:.3g}'):g} {row.meaning} |"
 
 
 if __name__ == "__main__":

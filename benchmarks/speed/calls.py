@@ -24,6 +24,8 @@ jets = ak.Array([[{**one, "phi": -1.0}]])
 mh.NeutrinoReconstructor()(ak.Array([one]), jets, ak.Array([one]), btag=jets.pt > 0)
 assert "torch" not in sys.modules
 """
+_WITHOUT_SYMPY = "import sys; sys.modules['sympy'] = None"
+"""As in an install without torch, which brings sympy. Where vector finds it, it imports it."""
 
 
 def against_plain(what: str, work: partial[object], events: int) -> Row:
@@ -128,7 +130,7 @@ def posteriors(source: Path, scale: float, scratch: Path) -> Iterator[Row]:
         yield against_plain(f'`estimator="{estimator}"`', work, count)
     reco = mh.NeutrinoReconstructor()
     posterior = reco.posterior(**arguments)
-    ours, loop = race(work, partial(_torch_lbfgs, posterior.parameters[:20]))
+    ours, loop = race(work, partial(_torch_lbfgs, posterior.parameters[:20]), rounds=3)
     ratio = (count / ours) / (20 / loop)
     yield Row('`estimator="lbfgs"`', 0, ratio, "x a `torch.optim.LBFGS` loop")
     for what, work in {
@@ -139,18 +141,22 @@ def posteriors(source: Path, scale: float, scratch: Path) -> Iterator[Row]:
         "`interval` of the W mass": partial(posterior.interval, "w_mass"),
     }.items():
         yield against_plain(what, work, count)
-    few = reco.posterior(**{name: values[: count // 20] for name, values in arguments.items()})
-    yield against_plain("`interval` of pz", partial(few.interval, "pz"), len(few))
+    few = reco.posterior(**{name: values[: count // 4] for name, values in arguments.items()})
+    for name in ("pz", "eta"):
+        yield against_plain(f"`interval` of {name}", partial(few.interval, name), len(few))
+    yield against_plain("95% `interval` of pz", partial(few.interval, "pz", 0.95), len(few))
 
 
 def start_up(source: Path, scale: float, scratch: Path) -> Iterator[Row]:
     """A fresh process to its help, and to its first answer, which must not import torch."""
     commands = (
         [Path(sys.executable).with_name("monster-hep"), "--help"],
+        [sys.executable, "-c", _WITHOUT_SYMPY + _FIRST_ANSWER],
         [sys.executable, "-c", _FIRST_ANSWER],
         [sys.executable, "-c", "import awkward"],
     )
     runs = (partial(subprocess.run, each, check=True, capture_output=True) for each in commands)
     *ours, awkward = race(*runs, seconds=9 * scale)
-    for what, taken in zip(("`monster-hep --help`", "a first answer"), ours, strict=True):
+    names = ("`monster-hep --help`", "a first answer", "a first answer, with sympy installed")
+    for what, taken in zip(names, ours, strict=True):
         yield Row(what, 0, taken / awkward, "x the time of `import awkward`")

@@ -22,6 +22,7 @@ from benchmarks.speed.inputs import arguments_of, make_events, write_file
 from benchmarks.speed.timing import Row, race
 
 _CHUNK = 100_000
+_COMMAND = Path(sys.executable).with_name("monster-hep")
 _CMS_TAG = "btagDeepFlavB:0.3"
 
 
@@ -46,7 +47,7 @@ def command(*words: object) -> tuple[float, float]:
         "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
         "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    program = [sys.executable, "-c", launcher, Path(sys.executable).with_name("monster-hep")]
+    program = [sys.executable, "-c", launcher, _COMMAND]
     seconds, kilobytes = subprocess.check_output([*program, *map(str, words)]).split()
     return float(seconds), int(kilobytes) / 1000
 
@@ -72,18 +73,26 @@ def interface_rows(
     path: Path, count: int, model: str, bare: Callable[[], object], btag: str = "btag"
 ) -> Iterator[Row]:
     """A file through each interface. ``bare`` makes the same calls on arrays in memory."""
-    reco, read, commands = mh.NeutrinoReconstructor(model), mh.ReadOptions(btag=btag), []
-    reading, calls, function, processor, _ = race(
+    reco, read = mh.NeutrinoReconstructor(model), mh.ReadOptions(btag=btag)
+    output = path.with_suffix(".out.root")
+
+    def by_command() -> None:
+        words = (_COMMAND, "apply", path, "-o", output, "--model", model, "--btag", btag)
+        subprocess.run(words, check=True, capture_output=True)
+        output.unlink()
+
+    reading, calls, function, command, processor = race(
         partial(_read, path, mh.required_branches(path, read)),
         bare,
         partial(apply, path, reco=reco, read=read),
+        by_command,
         partial(_run, path, mh.NeutrinoProcessor(reco, truth=None, weight=None, btag=btag)),
-        lambda: commands.append(apply_command(path, "--model", model, "--btag", btag)[0]),
         seconds=0,
+        rounds=7,
     )
     for name, taken in {
         "`mh.apply`": function,
-        "`monster-hep apply`": statistics.median(commands[1:]),
+        "`monster-hep apply`": command,
         "`NeutrinoProcessor`": processor,
     }.items():
         what = f"{name}, {model}, {count:,} events"
@@ -101,7 +110,7 @@ def interfaces(source: Path, scale: float, scratch: Path) -> Iterator[Row]:
         mh.solve_w_mass(arguments["lepton"], arguments["met"])
 
     yield from interface_rows(path, count, "default", bare)
-    one, two = (apply_command(path, "--workers", n)[0] for n in (1, 2))
+    one, two = race(*(partial(apply_command, path, "--workers", n) for n in (1, 2)), rounds=3)
     yield Row(f"`monster-hep apply --workers 2`, {count:,} events", count / two, one / two, "x one")
 
 

@@ -32,7 +32,7 @@ def _rows(
     yield against_plain(
         f"`sample(1)`, {model}", partial(reco.posterior(**arguments).sample, 1), count
     )
-    few = reco.posterior(**on(500)[1])
+    few = reco.posterior(**on(2000)[1])
     yield against_plain(
         f"`interval` of m_tt, {model}", partial(few.interval, "m_tt"), max(len(few), 2)
     )

@@ -30,5 +30,5 @@ def training(source: Path, scale: float, scratch: Path, device: str = "cpu") -> 
             torch.get_device_module(device).synchronize()
 
         works.append(epoch)
-    default, paper = (n / taken for n, taken in zip(counts, race(*works), strict=True))
+    default, paper = (n / taken for n, taken in zip(counts, race(*works, rounds=3), strict=True))
     yield Row("training the default model", default, default / paper, "x the paper's")
