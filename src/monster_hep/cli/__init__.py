@@ -1,6 +1,7 @@
 """The ``monster-hep`` command: options and printing only."""
 
 import gc
+import os
 from typing import Any
 
 import click
@@ -40,8 +41,15 @@ for _command in (
 
 def run() -> None:
     """The console script. It owns its process, and so can spare it some work."""
-    gc.set_threshold(100_000)  # imports make many objects, and next to no garbage
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # else it starts one for every core
+    gc.disable()  # imports make many objects, and next to no garbage
     try:
-        main()
+        main(obj=_collect_from_here)
     finally:
         gc.freeze()
+
+
+def _collect_from_here() -> None:
+    gc.freeze()
+    gc.set_threshold(100_000)
+    gc.enable()

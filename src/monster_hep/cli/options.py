@@ -55,6 +55,7 @@ class Command(click.Command):
     """Passes its callback, after its own parameters, the given options of each group as a dict.
 
     The groups are looked at only when the command is used, since that imports their libraries.
+    A function that is the context's object is called once that is done.
     """
 
     def __init__(self, *args: Any, groups: list[Group], **kwargs: Any) -> None:
@@ -71,5 +72,7 @@ class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         values = [{name: ctx.params.pop(name) for name in names} for names in self._names]
         given = [{k: x for k, x in each.items() if x not in (None, ())} for each in values]
+        if after_imports := ctx.obj:
+            after_imports()
         assert self.callback is not None
         return ctx.invoke(self.callback, *given, **ctx.params)

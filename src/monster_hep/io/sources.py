@@ -20,6 +20,8 @@ _HDF5_SUFFIXES = (".h5", ".hdf5")
 _TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 _PARQUET_BATCH = 100_000
 _VECTOR_CLASS = re.compile(r"\b(TLorentzVector|TVector[23]|ROOT::Math::\w*Vector\w*)\b")
+_DIRECTLY = {"handler": uproot.MultithreadedFileSource, "use_threads": False}
+"""By default uproot hands each basket to another thread, which adds a third to a local read."""
 
 Arrays = dict[str, ak.Array]
 
@@ -48,7 +50,7 @@ def open_source(path: str, tree: str | None, stack: ExitStack) -> Source:
     is_remote = "://" in path
     suffix = PurePath(path.partition("?")[0] if is_remote else path).suffix.lower()
     if suffix not in (*PARQUET_SUFFIXES, *_HDF5_SUFFIXES):
-        return _Root(_root_directory(path, stack), tree)
+        return _Root(_root_directory(path, stack, {} if is_remote else _DIRECTLY), tree)
     opened = stack.enter_context(fsspec.open(path, expand=False)) if is_remote else path
     return _Parquet(opened, stack) if suffix in PARQUET_SUFFIXES else _Hdf5(opened, tree, stack)
 
@@ -64,9 +66,9 @@ def _choose_tree(wanted: str | None, found: Collection[str]) -> str:
     raise InputError(f"{problem} with --tree, from: {', '.join(found) or 'none in this file'}")
 
 
-def _root_directory(path: str, stack: ExitStack) -> Any:
+def _root_directory(path: str, stack: ExitStack, options: Mapping[str, Any]) -> Any:
     # A dict keeps uproot from splitting the path at a colon; a cache would only hold memory.
-    directory = stack.enter_context(uproot.open({path: None}, array_cache=None))
+    directory = stack.enter_context(uproot.open({path: None}, array_cache=None, **options))
     if (size := directory.file.source.num_bytes) < directory.file.fEND:
         raise InputError(f"truncated at {size} of {directory.file.fEND} bytes: copy it again")
     return directory

@@ -40,7 +40,7 @@ def _pairings(jets: Momentum, tag: Mask) -> tuple[Array, Momentum]:
     return slots, b._replace(pt=np.where(b.pt > 0, b.pt, np.nan))
 
 
-def _normal(generator: np.random.Generator, kinds: int, count: int) -> Array:
+def _normal(generator: "np.random.Generator", kinds: int, count: int) -> Array:
     """Numbers (kinds, 2, count) in opposite pairs, so that no smearing shifts every event."""
     half = generator.standard_normal((kinds, 2, (count + 1) // 2))
     return np.concatenate((half, -half), -1)[..., :count]
