@@ -16,6 +16,7 @@ from monster_hep.physics.kinematics import (
     invariant_mass,
     mass_of,
     rapidity,
+    summed,
 )
 
 Histogram = Any  # a hist.Hist, whose own annotations cannot follow indexing
@@ -71,10 +72,8 @@ def quantities(
             else masses_of(signature, columns)
         )
     if len(signature.vectors) == 1:
-        own = (parts[name] for name in ("energy", "px", "py", "pz"))
-        found["w_mass"] = invariant_mass(
-            [a + b for a, b in zip(lepton.cartesian(), own, strict=True)]
-        )
+        own = [parts[name] for name in ("energy", "px", "py", "pz")]
+        found["w_mass"] = invariant_mass(summed([lepton.cartesian(), own]))
         if b is not None:
             found["top_mass"] = mass_of(lepton, vector, b)
             found["cos_theta_star"] = cos_theta_star(lepton, vector, b)

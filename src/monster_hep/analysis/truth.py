@@ -58,8 +58,7 @@ def read_truth(
         record = {role: columns[name] for role, name in tables[kind].branches.items()}
         particles = Particles(record) if kind == "particles" else from_partons(record)
         with_quarks = labels and (kind == "particles" or "t b pt" in record)
-        truth = _from_record(particles, units, leptons, signature, labels)
-        truth = truth if with_quarks else truth._replace(quarks={})
+        truth = _from_record(particles, units, leptons, signature, labels, with_quarks)
     else:
         table = tables["truth"]
         stored = {role: columns[at].per_event(table.item) for role, at in table.branches.items()}
@@ -90,17 +89,18 @@ def _from_record(
     leptons: Fields | None,
     signature: Signature | None,
     labels: bool,
+    with_quarks: bool,
 ) -> Truth:
     charges = (1, -1) if signature and has_tops(signature) and signature.leptons == 2 else (0,)
     records = [GeneratorRecord(particles, _direction(leptons, q), q) for q in charges]
     own, vectors = records[0], [record.neutrino() for record in records]
-    quarks = {_own_b(signature): own.b_quark()} if labels else {}
+    quarks = {_own_b(signature): own.b_quark()} if with_quarks else {}
     names: tuple[str, ...] = ("neutrino",)
     if signature and has_tops(signature):
         names, vectors = tuple(signature.vectors), [*vectors, own.top(), own.top(other=True)]
-        if labels and signature.leptons == 2:
+        if with_quarks and signature.leptons == 2:
             quarks["bbar"] = own.b_quark(other=True)
-        elif labels:
+        elif with_quarks:
             quarks["b_had"] = own.b_quark(other=True)
             quarks["q1"], quarks["q2"] = own.w_quarks()
     rows: Fields = {}

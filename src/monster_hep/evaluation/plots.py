@@ -43,6 +43,7 @@ STYLE = {
     **{f"{axis}tick.direction": "in" for axis in "xy"},
 }
 _WIDTH, _LEFT, _LEGEND_COLUMNS = 13, 0.95, 4
+_NOTE: dict[str, Any] = {"fontsize": 10, "color": "#444444", "parse_math": False}
 CATEGORY_LABELS = {"jets": "Jets", "lepton_pt": r"Lepton $p_\mathrm{T}$ [GeV]", "met": "MET [GeV]"}
 
 
@@ -203,9 +204,10 @@ def posteriors(comparison: Comparison) -> Figure:
 def spectrum(axes: Axes, comparison: Comparison, key: str, colour: Mapping[str, str]) -> None:
     """Draw one quantity for each method in ``colour``, over a panel of ratios.
 
-    They are to the truth, which is shaded, or without it to the last method.
+    They are to the truth, which is shaded; without it, to the usual baseline or the last method.
     """
-    histogram, reference = comparison.histograms[key], list(colour)[-1]
+    candidates = (comparison.truth_label, *baselines.LABELS, list(colour)[-1])
+    histogram, reference = comparison.histograms[key], next(x for x in candidates if x in colour)
     axis, (left, bottom, width, height) = histogram.axes[1], axes.get_position().bounds
     axes.set_position((left, bottom + 0.28 * height, width, 0.72 * height))
     below = axes.figure.add_axes((left, bottom, width, 0.25 * height), sharex=axes)
@@ -226,6 +228,7 @@ def spectrum(axes: Axes, comparison: Comparison, key: str, colour: Mapping[str, 
     axes.tick_params(labelbottom=False)
     below.set(xlabel=axis.label, ylim=(0, 2), yticks=(0.5, 1, 1.5))
     below.set_ylabel("Ratio", loc="center")
+    below.text(0.015, 0.06, f"to: {reference}", transform=below.transAxes, **_NOTE)
 
 
 def _label(comparison: Comparison, key: str) -> str:

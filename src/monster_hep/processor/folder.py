@@ -1,5 +1,6 @@
 """The processor's output folder, which holds each event once however often a job is run."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,6 +28,12 @@ _TIES = 0.01
 """The share of rows in which rounding may tip an estimator to another peak."""
 
 
+def _outputs_in(folder: Path) -> list[str]:
+    """Plain names, since each chunk looks through those of all the others."""
+    names = os.listdir(folder) if folder.is_dir() else ()  # noqa: PTH208
+    return [name for name in names if name.endswith(OUTPUT_SUFFIXES) and name[0] != "."]
+
+
 @dataclass(frozen=True)
 class ChunkFiles:
     """The files that hold one chunk. Their names say which input and which entries they hold.
@@ -49,12 +56,11 @@ class ChunkFiles:
 
     def earlier(self) -> dict[range, Path]:
         """The files that hold some of these entries already. Refuses a folder of another set."""
-        paths = [path for path in self.folder.glob("[!.]*") if path.suffix in OUTPUT_SUFFIXES]
-        loose = [path for path in self.root.glob("[!.]*") if path.suffix in OUTPUT_SUFFIXES]
-        for path in loose:
+        names = _outputs_in(self.folder)
+        for path in map(self.root.joinpath, _outputs_in(self.root)):
             if self.uuid in own_metadata(path).get("uuids", ()):
                 raise InputError(f"{path} already holds the events of {self.file}: {_FIX}")
-        witnesses = ((path, own_metadata(path)) for path in paths)
+        witnesses = ((path, own_metadata(path)) for path in map(self.folder.joinpath, names))
         if witness := next(((path, found) for path, found in witnesses if found), None):
             path, found = witness
             if found.get("settings") != self.about["settings"]:
@@ -65,7 +71,7 @@ class ChunkFiles:
             judge(Evidence(map(tuple, (*found["agreed"], *self.about["agreed"]))))
         place, uuid = self._marks()
         overlapping = {}
-        for path in paths:
+        for path in (self.folder / name for name in names if place in name or uuid in name):
             if not (name := _NAME.fullmatch(path.stem)):
                 continue
             if name["uuid"] != uuid and name["place"] == place:
