@@ -43,6 +43,5 @@ def test_the_farthest_levels_give_the_outermost_points_that_count():
 def test_each_components_points_have_exact_moments(dimensions, components):
     sets = draws.strata(600, dimensions, components)
     assert len(sets) == components
-    for z in sets:
-        np.testing.assert_allclose(z.mean(1), 0, atol=1e-5)
-        np.testing.assert_allclose(z @ z.T / z.shape[1], np.eye(dimensions), atol=1e-5)
+    for z in sets:  # with its row of ones, this holds the means too
+        np.testing.assert_allclose(z @ z.T / z.shape[1], np.eye(1 + dimensions), atol=1e-5)

@@ -42,6 +42,7 @@ for _command in (
 def run() -> None:
     """The console script. It owns its process, and so can spare it some work."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # else it starts one for every core
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # else it searches every package
     gc.disable()  # imports make many objects, and next to no garbage
     try:
         main(obj=_collect_from_here)

@@ -89,14 +89,14 @@ def even(count: int, dimensions: int, versions: int) -> Array:
 
 
 def _balanced(least: float, dimensions: int, version: int) -> Array:
-    """Return even normal points (D, S) whose mean and covariance are exact."""
+    """Return ones, then even normal points whose mean and covariance are exact, (1 + D, S)."""
     count = max(round(least), 2 * dimensions + 3)  # with fewer, coordinates would repeat
     while any(count % factor == 0 for factor in range(2, math.isqrt(count) + 1)):
         count += 1
     shifts = uniform(np.array([version]), 0, 1, dimensions)[:, 0]
     points = (_lattice(count, dimensions) + (np.floor(shifts * count) + 0.5) / count) % 1
     left, _, right = np.linalg.svd(special(points).ndtri(points), full_matrices=False)
-    return np.asarray(left @ right * math.sqrt(count), np.float32)
+    return np.vstack((np.ones(count), left @ right * math.sqrt(count)), dtype=np.float32)
 
 
 @lru_cache(maxsize=32)

@@ -28,6 +28,11 @@ def _below(row: int) -> slice:
     return slice(row * (row - 1) // 2, row * (row + 1) // 2)
 
 
+def _fill_factor(zeros: Numbers, diagonal: Numbers, below: Numbers) -> None:
+    for i, row in enumerate(zeros):
+        row[:i], row[i] = below[_below(i)], diagonal[i]
+
+
 @dataclass(frozen=True)
 class Mixture:
     """p(y) = sum_k w_k N(y | mean_k, L_k L_k^T), with L_k lower triangular.
@@ -71,8 +76,7 @@ class Mixture:
     def cholesky(self) -> Numbers:
         """Return L, (D, D, K, N)."""
         factor = self.xp.stack([self.xp.zeros_like(self.mean)] * len(self.mean))
-        for i, row in enumerate(factor):
-            row[:i], row[i] = self.below[_below(i)], self.diagonal[i]
+        _fill_factor(factor, self.diagonal, self.below)
         return factor
 
     def select(self, events: Numbers) -> Self:
@@ -150,7 +154,7 @@ class Mixture:
         return xp.stack(rows)
 
     def stratified(self, normal: Sequence[Numbers]) -> tuple[Numbers, Numbers]:
-        """Put a set of normal points (D, S_k) on each component, from the heaviest down.
+        """Put a set of ``draws.strata`` on each component, from the heaviest down.
 
         Returns the points (D, N, S) and the weights of their components (N, K), in that order.
         """
@@ -158,20 +162,20 @@ class Mixture:
         places = xp.argsort(-self.log_weight, axis=0) * events
         places = (places + xp.arange(events, device=places.device)).reshape(-1)
 
-        def ranked(part: Numbers) -> Numbers:
-            rows = part.reshape(math.prod(part.shape[:-2]), components * events)
-            return xp.take(rows, places, axis=1).reshape(part.shape)
-
-        parts = (self.log_weight, self.mean, self.diagonal, self.below)
-        mixture = type(self)(*map(ranked, parts))
-        maps = xp.concat((mixture.cholesky(), mixture.mean[:, None]), axis=1)
+        log_weight, mean, diagonal, below = (
+            xp.take(part.reshape(len(part), components * events), places, axis=1)
+            for part in (self.log_weight[None], self.mean, self.diagonal, self.below)
+        )
+        maps = xp.zeros((size, 1 + size, len(places)), dtype=mean.dtype, device=mean.device)
+        maps[:, 0] = mean
+        _fill_factor(maps[:, 1:], diagonal, below)
+        maps = maps.reshape(size, 1 + size, components, events)
         edges = [0, *accumulate(each.shape[1] for each in normal)]
         y = xp.empty((size, events, edges[-1]), dtype=maps.dtype, device=maps.device)
         for rank, z in enumerate(normal):
-            z = xp.concat((z, xp.ones_like(z[:1])))
             # A product for each coordinate is small enough that BLAS starts no threads.
             xp.matmul(maps[:, :, rank].mT, z, out=y[..., edges[rank] : edges[rank + 1]])
-        return y, mixture.weight.T
+        return y, xp.exp(log_weight).reshape(components, events).T
 
     def _width(self, axis: int) -> Numbers:
         return self.xp.sqrt(self.diagonal[axis] ** 2 + (self.below[_below(axis)] ** 2).sum(0))
