@@ -10,7 +10,7 @@ import click
 import torch
 
 import monster_hep as mh
-from benchmarks.speed import calls, files, tops
+from benchmarks.speed import calls, files, peers, tops
 from benchmarks.speed.gpu import gpu_calls
 from benchmarks.speed.timing import Row
 from benchmarks.speed.training import training
@@ -31,6 +31,9 @@ SECTIONS = {
     "dilepton": tops.dilepton,
     "growth": partial(files.growth, ["default", "lepton_jets"], 4),
     "dilepton_growth": partial(files.growth, ["dilepton"], 2),
+    "nu_flows": peers.nu_flows,
+    "nu2_flows": peers.nu2_flows,
+    "spanet": peers.spanet,  # last, since importing it changes the process's settings
 }
 
 
@@ -57,7 +60,9 @@ def main(
     if checked_device(device).type == "cuda":
         on_gpu = {"calls": gpu_calls, "training": training}
         sections = {name: partial(section, device=device) for name, section in on_gpu.items()}
-    sources = {"dilepton": pairs, "dilepton_growth": pairs, "nanoaod": nanoaod}
+    sources = {"nanoaod": nanoaod} | dict.fromkeys(
+        ("dilepton", "dilepton_growth", "nu2_flows"), pairs
+    )
     rows: list[Row] = []
     for name, section in sections.items():
         if (name in only or not only) and (events := sources.get(name, source)):

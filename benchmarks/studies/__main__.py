@@ -84,7 +84,7 @@ def spanet_command(
     read: dict[str, Any], inputs: tuple[str, ...], output: Path, minutes: float
 ) -> None:
     """Train SPANet on the lepton+jets events of INPUTS that have four jets and a tag."""
-    from benchmarks.studies.spanet_peer import Spanet
+    from benchmarks.spanet_peer import Spanet
 
     torch.set_num_threads(1)
     chunks = iterate_events(

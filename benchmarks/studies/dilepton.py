@@ -1,15 +1,11 @@
 """The dilepton model beside the classical methods and nu2-Flows."""
 
-from functools import partial
-
 import numpy as np
 import torch
 
 from benchmarks.nu2flows import Nu2Flows
 from benchmarks.nuflows import DRAWS
-from benchmarks.speed.timing import race
-from benchmarks.studies import bench as measuring
-from benchmarks.studies.bench import Bench, rounded
+from benchmarks.studies.bench import Bench
 from benchmarks.studies.top_tables import TOLD, UNFOLDING, own_predictions, top_tables
 from benchmarks.studies.trial import Trial
 from monster_hep.evaluation import top_plots
@@ -38,13 +34,8 @@ def dilepton(bench: Bench) -> None:
     comparison = events.compare(predictions)
     if has_flow:
         ours, theirs = (comparison.accuracy[name]["log_density"] for name in (TOLD, FLOW))
-        few, many = events.first(32), events.take(np.tile(np.arange(len(events)), 10))
-        works = partial(flow.draw, *few.tensors()), partial(bench.top_reco(NAME), **many.arguments)
-        slow, fast = race(*works, seconds=20 * measuring.TIMING_SECONDS)
-        rate, times = len(few) / slow, (len(many) / fast) / (len(few) / slow)
-        header = ["Our log density less its", "Its events/s", "Ours, times as fast"]
-        row = [f"{ours.apply(np.subtract, theirs):.3f}", rounded(rate), rounded(times)]
-        tables.append(Table(FLOW, [header, row]))
+        lead = f"{ours.apply(np.subtract, theirs):.3f}"
+        tables.append(Table(FLOW, [["Our log density less its"], [lead]]))
     bench.write(NAME, *top_tables(comparison), *tables)
     shown = events.compare({name: predictions[name] for name in (TOLD, UNFOLDING, WEIGHTING)})
     bench.draw(NAME, top_plots.responses, shown)

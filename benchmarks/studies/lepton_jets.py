@@ -9,7 +9,7 @@ import numpy as np
 import uproot
 
 import monster_hep as mh
-from benchmarks.studies.bench import Bench, reco_rate, rounded
+from benchmarks.studies.bench import Bench
 from benchmarks.studies.public import NANOAOD_FILES
 from benchmarks.studies.sculpting import peak_of, slope_of
 from benchmarks.studies.top_tables import TOLD, UNFOLDING, UNTOLD, own_predictions, top_tables
@@ -60,22 +60,19 @@ def _by_definition(bench: Bench, comparison: Comparison) -> Table:
 
 def lepton_jets(bench: Bench) -> None:
     """Events with four jets and two tags; with ``--trained``, beside SPANet if it is there."""
-    events, reco = _selected(bench), bench.top_reco(NAME)
+    events = _selected(bench)
     predictions = own_predictions(bench, NAME, events)
     default = mh.NeutrinoReconstructor()
     neutrino = Trial(events.events).predict(default)
-    peers = [["", "Minutes", "Epochs", "Right in validation", "Events/s", "Ours, times as fast"]]
+    peers = [["", "Minutes", "Epochs", "Right in validation"]]
     for folder in bench.trained.glob("spanet") if bench.trained else ():
-        from benchmarks.studies.spanet_peer import Spanet
+        from benchmarks.spanet_peer import Spanet
 
         peer, history = Spanet(folder), json.loads((folder / "history.json").read_text())
         predictions[folder.name] = _unknown(events) | peer.predict(events.sample)
-        rate, last = peer.fastest_rate(events.sample), history[-1]
+        last = history[-1]
         curve = ", ".join(f"{each['right']:.1%}" for each in history[::2])
-        speeds = rounded(rate), rounded(reco_rate(reco, events) / rate)
-        peers.append(
-            [folder.name, f"{last['minutes']:.0f}", f"{last['epochs']:.0f}", curve, *speeds]
-        )
+        peers.append([folder.name, f"{last['minutes']:.0f}", f"{last['epochs']:.0f}", curve])
     comparison = events.compare(predictions)
     single = Trial(events.events).compare({"default": neutrino}).accuracy["default"]["p68"]
     gap = comparison.accuracy[TOLD]["neutrino_p68"].apply(np.subtract, single)

@@ -29,6 +29,12 @@ def namespace(array: Array) -> Any:
     return array_namespace(array)
 
 
+def columns_at(rows: Array, places: Array) -> Array:
+    """Take some columns, all of which exist: NumPy is quicker when it does not check that."""
+    taken: Array = rows.take(places, 1, mode="wrap") if namespace(rows) is np else rows[:, places]
+    return taken
+
+
 def spread(values: Array, present: Mask) -> Array:
     """Put ``values`` in the rows that are present, and zero in the others."""
     if len(values) == len(present):

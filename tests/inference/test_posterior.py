@@ -65,6 +65,22 @@ def quantity_of(name, draws, lepton):
     return ak.to_numpy((p4 + lepton).mass if name == "w_mass" else getattr(p4, name))
 
 
+@pytest.mark.parametrize(("level", "error"), [(0.68, 0.009), (0.95, 0.004)])
+def test_intervals_are_as_sharp_as_2048_draws(model, level, error):
+    arguments, tail, misses = plain(40), (1 - level) / 2, []
+    posterior = mh.NeutrinoReconstructor(model).posterior(**arguments)
+    draws = posterior.sample(20_000, seed=5)
+    for name in ("px", "py", "pz", "pt", "eta", "w_mass"):
+        values, ends = (
+            quantity_of(name, draws, arguments["lepton"]),
+            posterior.interval(name, level),
+        )
+        outside = values < column(ends.low)[:, None], values > column(ends.high)[:, None]
+        misses.append(np.sqrt(np.mean((np.mean(outside, axis=2) - tail) ** 2)))
+    assert np.mean(misses) < error
+    assert max(misses) < 1.5 * error
+
+
 @pytest.mark.parametrize("name", ["px", "py", "pz", "pt", "eta", "w_mass"])
 def test_intervals_and_marginals_agree_with_draws(model, name):
     arguments = plain(4)

@@ -11,7 +11,7 @@ def test_a_miniature_reports_every_interface(monkeypatch):
     def once(*works, **_):
         return race(*works, seconds=0, rounds=1)
 
-    for module in ("calls", "files", "training", "variations"):
+    for module in ("calls", "files", "peers", "training", "variations"):
         monkeypatch.setattr(f"benchmarks.speed.{module}.race", once)
     with torch_threads(1):  # puts back the setting that the command changes
         output = CliRunner().invoke(main, ["--scale", "0.002"], catch_exceptions=False).output
@@ -26,5 +26,7 @@ def test_a_miniature_reports_every_interface(monkeypatch):
         "solve_neutrino_weighting",
         "variations",
         "evaluate",
+        "nu-Flows",
+        "nu2-Flows",
     )
     assert [name for name in names if not any(name in what for what in figures)] == []

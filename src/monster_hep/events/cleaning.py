@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from monster_hep.arrays import Array, Elementwise, Mask, namespace
+from monster_hep.arrays import Array, Elementwise, Mask, columns_at, namespace
 from monster_hep.errors import InputError
 from monster_hep.events.flat import Events, Status
 from monster_hep.model.info import JetCuts
@@ -115,9 +115,8 @@ class Cleaned:
         if xp is not np or counts.min(initial=width) < width:
             position = xp.where(slots < counts, position, len(self.kept) - 1)
         position = position.reshape(-1)
-        jets = xp.take(self.batch.jets, position if self.keeps_all else self.kept[position], axis=1)
-        event = xp.take(self.batch.event, events, axis=1)
-        return event, jets.reshape(len(jets), width, len(events))
+        jets = columns_at(self.batch.jets, position if self.keeps_all else self.kept[position])
+        return columns_at(self.batch.event, events), jets.reshape(len(jets), width, len(events))
 
     def index_as_passed(self, slot: Array) -> Array:
         """Turn a slot of each event into an index among the caller's jets; -1 if it is empty."""

@@ -33,8 +33,11 @@ def _outputs(runtime: Runtime, info: ModelInfo, cleaned: Cleaned) -> dict[str, A
     folds = info.fold_of(cleaned.batch.numbers, cleaned.batch.direction()[0])
     for fold in range(info.folds):
         wanted = good if folds is None else good & (folds == fold)
-        for events, width in cleaned.groups(wanted, runtime.batch_size, runtime.undivided):
-            answers = runtime.run(fold, *cleaned.pad(events, width))
+        groups = list(cleaned.groups(wanted, runtime.batch_size, runtime.undivided))
+        # One step at a time for all, since a run of the network empties the processor's cache.
+        inputs = [cleaned.pad(events, width) for events, width in groups]
+        runs = [runtime.run(fold, event, jets) for event, jets in inputs]
+        for (events, _), answers in zip(groups, runs, strict=True):
             for values, answer in zip(outputs.values(), answers, strict=True):
                 values[:, events] = answer
     return outputs

@@ -12,6 +12,7 @@ import json
 import math
 import time
 import warnings
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,6 @@ import numpy as np
 import onnxruntime
 import torch
 
-from benchmarks.speed.timing import race
 from monster_hep.arrays import Array
 from monster_hep.events.flat import masses_of
 from monster_hep.events.padding import NO_JET, PaddedEvents
@@ -158,13 +158,13 @@ class Spanet:
         rows["neutrino_phi"] = angle * sign_y + phi
         return rows | {f"{k}_slot": x for k, x in zip(sample.signature.roles, slots, strict=True)}
 
-    def fastest_rate(self, sample: Sample) -> float:
-        """Events a second of the bare network, in torch or ONNX Runtime, at its best batch size.
+    def bare_passes(self, sample: Sample) -> Iterator[tuple[int, Callable[[], object]]]:
+        """Runs of the bare network, in torch and in ONNX Runtime, each with its batch size.
 
         In its favour, the events have four jets and no padding, and no assignment is extracted.
         """
         events = self.inputs(sample)
-        rows, rates = (events.num_vectors == 6).nonzero()[:, 0], []
+        rows = (events.num_vectors == 6).nonzero()[:, 0]
         for size in (32, 256):
             tensors = [x for source in trimmed(events[rows[:size]]).sources for x in source]
             bare, graph = _Bare(self.model).eval(), io.BytesIO()
@@ -176,10 +176,8 @@ class Spanet:
             feed = {
                 at.name: x.numpy() for at, x in zip(session.get_inputs(), tensors, strict=False)
             }
-            with torch.inference_mode():
-                times = race(partial(bare, *tensors), partial(session.run, None, feed))
-            rates.append(len(tensors[0]) / min(times))
-        return max(rates)
+            yield len(tensors[0]), partial(torch.inference_mode()(bare.forward), *tensors)
+            yield len(tensors[0]), partial(session.run, None, feed)
 
     def fit(self, validation: Sample, minutes: float) -> None:
         """Train for some CPU time along one cosine, and keep the best validation accuracy."""
