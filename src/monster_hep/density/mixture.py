@@ -139,7 +139,7 @@ class Mixture:
     def sample(self, uniform: Numbers, normal: Numbers) -> Numbers:
         """Turn uniform numbers (S, N) and normal ones (D, S, N) into draws. Either N may be 1."""
         xp, (components, events) = self.xp, self.log_weight.shape
-        edges = xp.cumsum(self.weight, 0)[:-1, None]
+        edges = xp.stack(list(accumulate(self.weight)))[:-1, None]  # faster than NumPy's cumsum
         component = (uniform > edges).sum(0, dtype=xp.uint8)
         places = xp.astype(component, xp.int64) * events + xp.arange(events, device=edges.device)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monster_hep.arrays import Array, namespace
+from monster_hep.arrays import Array, columns_at, namespace
 from monster_hep.errors import InputError
 from monster_hep.events.cleaning import Batch, Cleaned, clean
 from monster_hep.events.conditions import check_constants
@@ -14,6 +14,9 @@ from monster_hep.events.flat import Events, EventSource, Status
 from monster_hep.events.plausibility import check_sample
 from monster_hep.inference.runtimes import Runtime
 from monster_hep.model.info import ModelInfo
+
+_USUAL_ROWS = 200
+"""With more outputs, as of a ttbar posterior, a chunk has fewer events, to bound its memory."""
 
 
 class Request(NamedTuple):
@@ -26,21 +29,26 @@ class Request(NamedTuple):
 
 def _outputs(runtime: Runtime, info: ModelInfo, cleaned: Cleaned) -> dict[str, Array]:
     xp, good = namespace(cleaned.status), cleaned.status == 0
-    outputs = {
-        name: xp.zeros((rows, len(good)), dtype=xp.float32, device=good.device)
-        for name, rows in runtime.rows.items()
-    }
     folds = info.fold_of(cleaned.batch.numbers, cleaned.batch.direction()[0])
-    for fold in range(info.folds):
-        wanted = good if folds is None else good & (folds == fold)
-        groups = list(cleaned.groups(wanted, runtime.batch_size, runtime.undivided))
-        # One step at a time for all, since a run of the network empties the processor's cache.
-        inputs = [cleaned.pad(events, width) for events, width in groups]
-        runs = [runtime.run(fold, event, jets) for event, jets in inputs]
-        for (events, _), answers in zip(groups, runs, strict=True):
-            for values, answer in zip(outputs.values(), answers, strict=True):
-                values[:, events] = answer
-    return outputs
+    groups = [
+        (fold, *group)
+        for fold in range(info.folds)
+        for group in cleaned.groups(
+            good if folds is None else good & (folds == fold), runtime.batch_size, runtime.undivided
+        )
+    ]
+    # One step at a time for all, since a run of the network empties the processor's cache.
+    inputs = [(fold, *cleaned.pad(events, width)) for fold, events, width in groups]
+    runs = [runtime.run(*each) for each in inputs]
+    # A bad event takes column 0, of zeros. Gathering columns is far faster than scattering them.
+    places, start = xp.zeros(len(good), dtype=xp.int64, device=good.device), 1
+    for _, events, _ in groups:
+        places[events] = xp.arange(start, start := start + len(events), device=good.device)
+    zeros = [xp.zeros((n, 1), dtype=xp.float32, device=good.device) for n in runtime.rows.values()]
+    return {
+        name: columns_at(xp.concat(parts, axis=1), places)
+        for name, *parts in zip(runtime.rows, zeros, *runs, strict=True)
+    }
 
 
 def _finished(
@@ -48,7 +56,8 @@ def _finished(
 ) -> tuple[Array, Array]:
     cleaned = clean(runtime.upload(Batch.of(events, info.signature)), info.cuts)
     outputs, xp = _outputs(runtime, info, cleaned), namespace(cleaned.status)
-    values = xp.concat([each.finish(outputs[each.output], cleaned) for each in requests])
+    first, *others = (each.finish(outputs[each.output], cleaned) for each in requests)
+    values = xp.concat((first, *others)) if others else first
     status = cleaned.status
     status[~xp.isfinite(values).all(0) & (status == 0)] = int(Status.BAD_ANSWER)
     return xp.where(status == 0, values, 0) if status.any() else values, status
@@ -84,7 +93,8 @@ def infer(
 
     if xp is np:
         threads = max(threads, runtime.lanes)
-    chunks = even_chunks(length, runtime.chunk_size, threads)
+    size = runtime.chunk_size * _USUAL_ROWS // max(sum(runtime.rows.values()), _USUAL_ROWS)
+    chunks = even_chunks(length, size, threads)
     if threads == 1 or len(chunks) == 1:
         for chunk in chunks:
             work(chunk)
