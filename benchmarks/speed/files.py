@@ -60,13 +60,13 @@ def apply_command(path: Path, *words: object) -> tuple[float, float]:
     return figures
 
 
-def _run(path: Path, processor: object) -> None:
+def _run(path: Path, processor: object, **more: object) -> None:
     from coffea.nanoevents import NanoAODSchema
     from coffea.processor import IterativeExecutor, Runner
 
     runner = Runner(IterativeExecutor(status=False), schema=NanoAODSchema, chunksize=_CHUNK)
     with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
-        runner({"ttbar": [os.fspath(path)]}, processor, treename="Events")
+        runner({"ttbar": {"files": {os.fspath(path): "Events"}, **more}}, processor)
 
 
 def interface_rows(
@@ -74,19 +74,21 @@ def interface_rows(
 ) -> Iterator[Row]:
     """A file through each interface. ``bare`` makes the same calls on arrays in memory."""
     reco, read = mh.NeutrinoReconstructor(model), mh.ReadOptions(btag=btag)
-    output = path.with_suffix(".out.root")
+    output, branches = path.with_suffix(".out.root"), mh.required_branches(path, read)
+    own = mh.NeutrinoProcessor(reco, truth=None, weight=None, btag=btag)
 
     def by_command() -> None:
         words = (_COMMAND, "apply", path, "-o", output, "--model", model, "--btag", btag)
         subprocess.run(words, check=True, capture_output=True)
         output.unlink()
 
-    reading, calls, function, command, processor = race(
-        partial(_read, path, mh.required_branches(path, read)),
+    reading, calls, function, command, processor, preloaded = race(
+        partial(_read, path, branches),
         bare,
         partial(apply, path, reco=reco, read=read),
         by_command,
-        partial(_run, path, mh.NeutrinoProcessor(reco, truth=None, weight=None, btag=btag)),
+        partial(_run, path, own),
+        partial(_run, path, own, preload=branches),
         seconds=0,
         rounds=7,
     )
@@ -94,6 +96,7 @@ def interface_rows(
         "`mh.apply`": function,
         "`monster-hep apply`": command,
         "`NeutrinoProcessor`": processor,
+        "`NeutrinoProcessor` with `preload`": preloaded,
     }.items():
         what = f"{name}, {model}, {count:,} events"
         yield Row(what, count / taken, taken / (reading + calls), "x the time of reading + calls")

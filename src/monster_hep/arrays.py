@@ -75,7 +75,8 @@ class Column:
     @cached_property
     def rows(self) -> Array:
         """The event that each value belongs to."""
-        return np.repeat(np.arange(len(self)), np.diff(self.lists))
+        # The lists that have ended before it; for short ones, faster than repeating.
+        return np.bincount(self.lists[1:], minlength=1)[:-1].cumsum()
 
     def equals(self, other: "Column") -> bool:
         """Whether both hold the same values, none of them NaN unless they are one column."""
