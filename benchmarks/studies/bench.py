@@ -21,7 +21,7 @@ from monster_hep.evaluation import plots
 from monster_hep.evaluation.tables import Table
 from monster_hep.model.signature import Signature
 
-TIMING_SECONDS = 0.3
+TIMING_SECONDS, TIMING_ROUNDS = 0.3, 7
 
 
 @dataclass

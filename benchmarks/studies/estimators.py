@@ -1,11 +1,15 @@
 """Point estimators: the L-BFGS iteration limit, the number of draws, and which suits what."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from matplotlib.figure import Figure
 
 from benchmarks.nuflows import NuFlows
-from benchmarks.studies.bench import Bench, events_per_second, reco_rate, rounded
+from benchmarks.speed.timing import race
+from benchmarks.studies import bench as measuring
+from benchmarks.studies.bench import Bench, rounded
 from benchmarks.studies.trial import from_tensor
 from monster_hep.arrays import Array
 from monster_hep.evaluation import plots
@@ -34,16 +38,19 @@ def lbfgs(bench: Bench) -> None:
         f"L-BFGS, limit {limit}": bench.paper_reco("lbfgs", max_iterations=limit)
         for limit in ITERATION_LIMITS
     }
-    batches = [events.first(size) for size in (1, 512)]
-    comparison = events.compare({n: events.predict(reco) for n, reco in recos.items()})
-    rows = [["", "P68 [GeV]", "P95 [GeV]", "Events/s, batch 1", "Events/s, batch 512"]]
-    for name, figures in comparison.accuracy.items():
-        rates = [rounded(reco_rate(recos[name], batch)) for batch in batches]
-        rows.append([name, f"{figures['p68']:.1f}", f"{figures['p95']:.0f}", *rates])
     flow = NuFlows().eval().requires_grad_(False)  # whose speed does not depend on its weights
     flow.standardise(events.sample.map(torch.as_tensor))
-    rates = [events_per_second(lambda o: flow.point(*o.tensors()), b) for b in batches]
-    rows.append(["nu-Flows, best of 256", "-", "-", *map(rounded, rates)])
+    rates = []
+    for batch in (events.first(size).told(top_mass=None) for size in (1, 512)):
+        works = [partial(reco, **batch.arguments) for reco in recos.values()]
+        works.append(partial(flow.point, *batch.tensors()))
+        times = race(*works, seconds=20 * measuring.TIMING_SECONDS, rounds=measuring.TIMING_ROUNDS)
+        rates.append([rounded(len(batch) / taken) for taken in times])
+    comparison = events.compare({n: events.predict(reco) for n, reco in recos.items()})
+    errors = [[k, f"{x['p68']:.1f}", f"{x['p95']:.0f}"] for k, x in comparison.accuracy.items()]
+    errors.append(["nu-Flows, best of 256", "-", "-"])
+    rows = [["", "P68 [GeV]", "P95 [GeV]", "Events/s, batch 1", "Events/s, batch 512"]]
+    rows += [[*row, *speeds] for row, *speeds in zip(errors, *rates, strict=True)]
     bench.write("lbfgs", Table("The paper's network by iteration limit", rows))
 
 

@@ -1,11 +1,17 @@
 """Quantiles and densities of weighted points, against SciPy's distributions."""
 
+import copy
+
+import awkward as ak
 import numpy as np
 import pytest
 import torch
 from scipy import stats
 
+import monster_hep as mh
 from monster_hep.density import draws
+from monster_hep.density.densities import Densities
+from monster_hep.density.quantities import quantities
 from monster_hep.density.weighted import WeightedPoints
 
 PEAKS = (stats.norm(-3, 1), stats.norm(40, 5))
@@ -37,6 +43,30 @@ def test_quantiles_and_density_follow_the_weights(weights, xp):
 def test_the_farthest_levels_give_the_outermost_points_that_count():
     low, high = two_peaks((1, 0)).quantiles([1e-12, 1 - 1e-12])[:, 0]
     assert (low, high) == pytest.approx(PEAKS[0].ppf([0.5 / 301, 300.5 / 301]), abs=1e-3)
+
+
+@pytest.mark.parametrize("wild", [np.nan, np.inf, -np.inf])
+def test_a_wild_point_costs_only_its_own_weight(wild):
+    values = np.float32([np.append(stats.norm.ppf((np.arange(999) + 0.5) / 999), wild)])
+    points = WeightedPoints(values, np.float32([[1]]), [1000])
+    np.testing.assert_allclose(points.quantiles([0.16, 0.84])[:, 0], [-0.994, 0.994], atol=0.01)
+    with np.errstate(over="ignore"):
+        assert points.density(np.zeros((1, 1))) == pytest.approx(stats.norm.pdf(0), rel=0.02)
+
+
+@pytest.mark.parametrize("model", ["default", "paper", "lepton_jets", "dilepton"])
+def test_tensors_give_the_intervals_that_arrays_do(model):
+    """A GPU keeps its posterior in tensors."""
+    reco = mh.NeutrinoReconstructor(model)
+    events = mh.sample_events(*["dilepton"] * (model == "dilepton"))[:20]
+    arrays = reco.posterior(**mh.select_objects(events, model=model).arguments())
+    tensors = copy.copy(arrays)
+    tensors._lepton, tensors._device = torch.tensor(arrays._lepton), torch.device("cpu")
+    rows = torch.tensor(arrays._densities.rows)
+    tensors._densities = Densities(reco.info, rows, tensors._lepton[1:], None)
+    for name in quantities(reco.signature, arrays._densities.coordinates):
+        ours, theirs = (np.array(ak.unzip(each.interval(name))) for each in (arrays, tensors))
+        assert (abs(ours - theirs) < 0.01 * (ours[1] - ours[0])).all()
 
 
 @pytest.mark.parametrize(("dimensions", "components"), [(1, 1), (3, 8), (13, 12), (10, 40)])

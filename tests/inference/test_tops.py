@@ -248,6 +248,17 @@ class TestPosterior:
         assert np.mean(misses) < error
         assert max(misses) < 2 * error
 
+    def test_intervals_of_wild_events_are_ordered_and_in_range(self, model, reco, given):
+        rng, wild = np.random.default_rng(0), rows(given, slice(200))
+        for name in ("lepton", "jets", "met"):
+            scale = np.exp(rng.uniform(0, 3, 200))
+            wild[name] = ak.with_field(wild[name], wild[name].pt * scale, "pt")
+        posterior, top = reco.posterior(**wild), list(TRUTH[model])[-1]
+        for name, most in {"neutrino_eta": 20, f"{top}_rapidity": 20, "m_tt": 1e10}.items():
+            low, high = (ak.drop_none(x) for x in ak.unzip(posterior.interval(name, 0.999)))
+            assert len(low) > 150
+            assert ak.all((-most < low) & (low <= high) & (high < most))
+
     def test_the_neutrinos_density_integrates_to_one(self, model, reco, given):
         """By importance sampling, from a smoothed histogram in eta, phi and m(l nu)."""
         count, one = 30_000, rows(given, slice(1))

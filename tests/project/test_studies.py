@@ -62,6 +62,7 @@ def trained(small):
 @pytest.fixture
 def measure(sample_path, tmp_path, monkeypatch):
     monkeypatch.setattr("benchmarks.studies.bench.TIMING_SECONDS", 0)
+    monkeypatch.setattr("benchmarks.studies.bench.TIMING_ROUNDS", 1)
 
     def measure(study, *options):
         inputs = ("--test", sample_path, "--btag", "btag")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monster_hep.arrays import Numbers
+from monster_hep.arrays import Numbers, namespace
 from monster_hep.density import draws
 from monster_hep.density.coordinates import Coordinates, cartesian
 from monster_hep.density.densities import Density
@@ -29,7 +29,9 @@ def _of_vector(name: str, p4: Sequence[Numbers], lepton: Numbers) -> Numbers:
             pt = (px * px + py * py) ** 0.5
             return pt if name == "pt" else asinh(pz / pt)
         case "rapidity":
-            return asinh(pz / ((energy - pz) * (energy + pz)) ** 0.5)
+            # Far along the beam, rounding could leave less than pT.
+            across = namespace(pz).maximum((energy - pz) * (energy + pz), px * px + py * py)
+            return asinh(pz / across**0.5)
         case "w_mass":
             return invariant_mass(summed([p4, with_energy(tuple(cartesian(lepton)))]))
     return invariant_mass(p4)
@@ -44,7 +46,7 @@ class Quantity:
     is_exact: bool
     usual_points: int
 
-    def points(self, tail: float = _TAIL / 4) -> int:
+    def points(self, tail: float = _TAIL / 9) -> int:
         """How many it works on for each event: more, the smaller a tail that matters."""
         times = min(math.ceil(math.sqrt(_TAIL / max(tail, 1e-9)) - 0.1), _MOST_TIMES)
         return 16 if self.is_exact else self.usual_points * times

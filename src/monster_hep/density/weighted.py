@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 
 from monster_hep.arrays import Numbers, namespace
 from monster_hep.density.functions import ordered, special
 
-_WEIGHT_BITS = 255
+_WEIGHT_BITS, _BOUND = 255, 1e18
 _SMOOTHING = 0.15
 """A quantile is the mean of those within so many standard deviations, which steadies it."""
 _GRID_AT_ONCE = 16
@@ -27,13 +28,15 @@ class WeightedPoints:
         counts = xp.asarray(sizes, device=values.device)
         each = weights / counts
         each = xp.astype(each * (_WEIGHT_BITS / xp.max(each, axis=1))[:, None] + 0.5, xp.int32)
+        bound = xp.asarray(_BOUND, dtype=values.dtype, device=values.device)
+        values = xp.fmin(xp.fmax(values, -bound), bound)  # one wild point must not spoil the sums
         # A weight rides in its value's last byte: a plain sort is far faster than an indirect one.
         packed = (values.view(xp.int32) & ~_WEIGHT_BITS) | xp.repeat(each, counts, axis=1)
         self.values = ordered(packed.view(xp.float32))
         self._weights = self.values.view(xp.int32) & _WEIGHT_BITS
 
     def quantiles(self, levels: Sequence[float]) -> Numbers:
-        """Return (levels, N)."""
+        """Return (levels, N) for rising levels."""
         xp, rows = self.xp, []
         under = xp.astype(xp.cumsum(self._weights, 1, dtype=xp.int32), xp.float32)
         total = under[:, -1:]
@@ -42,7 +45,7 @@ class WeightedPoints:
             covered[:, -1] = 1
             steps = xp.einsum("ns,ns->n", self.values[:, 1:], covered[:, 1:] - covered[:, :-1])
             rows.append(steps + self.values[:, 0] * covered[:, 0])
-        return xp.stack(rows)
+        return xp.stack(list(accumulate(rows, xp.maximum)))  # whatever the rounding
 
     def density(self, grid: Numbers) -> Numbers:
         """Return a kernel estimate (G, N) at values (G, 1), at half Silverman's width."""

@@ -226,9 +226,10 @@ def spectrum(axes: Axes, comparison: Comparison, key: str, colour: Mapping[str, 
     below.axhline(1, color=colour[reference], linewidth=0.8, linestyle="--")
     axes.set(ylabel="Events", xlim=axis.edges[[0, -1]])
     axes.tick_params(labelbottom=False)
-    below.set(xlabel=axis.label, ylim=(0, 2), yticks=(0.5, 1, 1.5))
+    reach = 2 if reference == comparison.truth_label else 3
+    below.set(xlabel=axis.label, ylim=(0, reach), yticks=(0.5, 1, 1.5) if reach == 2 else (1, 2))
     below.set_ylabel("Ratio", loc="center")
-    below.text(0.015, 0.06, f"to: {reference}", transform=below.transAxes, **_NOTE)
+    below.text(0.5, 0.06, f"to {reference}", transform=below.transAxes, ha="center", **_NOTE)
 
 
 def _label(comparison: Comparison, key: str) -> str:
