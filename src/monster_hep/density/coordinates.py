@@ -176,9 +176,8 @@ class Shell(Coordinates):
     def _in_frame(self, w_mass: Numbers, y1: Numbers, y2: Numbers) -> tuple[Numbers, ...]:
         k = w_mass * w_mass / (2 * self.pt)
         py = y1 * (self.py_unit * self.sign_y) + self.centre * self.sign_y
-        py, pz = (
-            x.clip(-self._MAX_P, self._MAX_P) for x in (py, y2 * (self.pz_unit * self.sign_z))
-        )
+        pz = y2 * (self.pz_unit * self.sign_z)
+        py, pz = py.clip(-self._MAX_P, self._MAX_P), pz.clip(-self._MAX_P, self._MAX_P)
         return 0.5 * ((py * py + pz * pz) / k - k), py, pz, k
 
     def momentum(self, w_mass: Numbers, y1: Numbers, y2: Numbers) -> Numbers:

@@ -79,9 +79,8 @@ class Density:
         """Return the |dp| from the first vector of ``point`` to the draw of some rank, from 0."""
         pairs = zip(self.coordinates.first_momentum(y), cartesian(point), strict=True)
         px, py, pz = (many - one for many, one in pairs)
-        low, high = self.mixture.xp.sqrt(
-            ordered((px * px + py * py + pz * pz).T).T[int(rank) :][:2]
-        )
+        squares = ordered((px * px + py * py + pz * pz).T).T
+        low, high = self.mixture.xp.sqrt(squares[int(rank) :][:2])
         return low + rank % 1 * (high - low)
 
 

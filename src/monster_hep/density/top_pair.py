@@ -112,13 +112,12 @@ class TopPair(Coordinates):
         if len(vectors) > 1:  # the two tops, whose order does not matter
             mass = self._top_mass(y)
             return summed([with_energy(self._top(y, side), mass) for side in range(2)])
-        is_top = (start := vectors[0].start) >= 3 * self.LEPTONS
-        place, part = (
-            (start > 3 * self.LEPTONS, self._top) if is_top else (start > 0, self._neutrino)
-        )
-        momentum = part(y, place)
+        start, first_top = vectors[0].start, 3 * self.LEPTONS
+        is_top, side = start >= first_top, int(start not in (0, first_top))
+        part = self._top if is_top else self._neutrino
+        momentum = part(y, side)
         if self.LEPTONS == 2:
-            pairs = zip(part(y, not place), momentum, strict=True)
+            pairs = zip(part(y, 1 - side), momentum, strict=True)
             momentum = [self.xp.where(self.swapped > 0, *pair) for pair in pairs]
         return with_energy(momentum, self._top_mass(y) if is_top else None)
 

@@ -43,7 +43,7 @@ STYLE = {
     **{f"{axis}tick.direction": "in" for axis in "xy"},
 }
 _WIDTH, _LEFT, _LEGEND_COLUMNS = 13, 0.95, 4
-_NOTE: dict[str, Any] = {"fontsize": 10, "color": "#444444", "parse_math": False}
+_NOTE: dict[str, Any] = {"fontsize": 11, "ha": "right", "parse_math": False}
 CATEGORY_LABELS = {"jets": "Jets", "lepton_pt": r"Lepton $p_\mathrm{T}$ [GeV]", "met": "MET [GeV]"}
 
 
@@ -226,10 +226,13 @@ def spectrum(axes: Axes, comparison: Comparison, key: str, colour: Mapping[str, 
     below.axhline(1, color=colour[reference], linewidth=0.8, linestyle="--")
     axes.set(ylabel="Events", xlim=axis.edges[[0, -1]])
     axes.tick_params(labelbottom=False)
-    reach = 2 if reference == comparison.truth_label else 3
-    below.set(xlabel=axis.label, ylim=(0, reach), yticks=(0.5, 1, 1.5) if reach == 2 else (1, 2))
-    below.set_ylabel("Ratio", loc="center")
-    below.text(0.5, 0.06, f"to {reference}", transform=below.transAxes, ha="center", **_NOTE)
+    if reference == comparison.truth_label:
+        below.set(xlabel=axis.label, ylim=(0, 2), yticks=(0.5, 1, 1.5))
+        below.set_ylabel("/ truth", loc="center")
+    else:
+        below.set(xlabel=axis.label, ylim=(0, 3), yticks=(1, 2))
+        below.set_ylabel("Ratio", loc="center")
+        below.text(0.97, 0.75, f"to {reference}", transform=below.transAxes, **_NOTE)
 
 
 def _label(comparison: Comparison, key: str) -> str:

@@ -1,6 +1,6 @@
 """The processor's output folder, which holds each event once however often a job is run."""
 
-import os
+import glob
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -30,8 +30,8 @@ _TIES = 0.01
 
 def _outputs_in(folder: Path) -> list[str]:
     """Plain names, since each chunk looks through those of all the others."""
-    names = os.listdir(folder) if folder.is_dir() else ()  # noqa: PTH208
-    return [name for name in names if name.endswith(OUTPUT_SUFFIXES) and name[0] != "."]
+    names = glob.glob("*", root_dir=folder)  # noqa: PTH207
+    return [name for name in names if name.endswith(OUTPUT_SUFFIXES)]
 
 
 @dataclass(frozen=True)
