@@ -46,7 +46,7 @@ class Quantity:
     is_exact: bool
     usual_points: int
 
-    def points(self, tail: float = _TAIL / 9) -> int:
+    def points(self, tail: float = _TAIL / 16) -> int:
         """How many it works on for each event: more, the smaller a tail that matters."""
         times = min(math.ceil(math.sqrt(_TAIL / max(tail, 1e-9)) - 0.1), _MOST_TIMES)
         return 16 if self.is_exact else self.usual_points * times
