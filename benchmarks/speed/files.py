@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -52,10 +53,15 @@ def command(*words: object) -> tuple[float, float]:
     return float(seconds), int(kilobytes) / 1000
 
 
-def apply_command(path: Path, *words: object) -> tuple[float, float]:
-    """The same of ``apply``, to a new output."""
+def _unmeasured(*words: object) -> None:
+    """Run a command with no process between, for a caller that times it."""
+    subprocess.run([_COMMAND, *map(str, words)], check=True, capture_output=True)
+
+
+def apply_command(path: Path, *words: object, run: Callable[..., Any] = command) -> Any:
+    """Run ``apply`` to a new output, and return what ``run`` does."""
     output = path.with_suffix(".out.root")
-    figures = command("apply", path, "-o", output, *words)
+    figures = run("apply", path, "-o", output, *words)
     output.unlink()
     return figures
 
@@ -74,19 +80,13 @@ def interface_rows(
 ) -> Iterator[Row]:
     """A file through each interface. ``bare`` makes the same calls on arrays in memory."""
     reco, read = mh.NeutrinoReconstructor(model), mh.ReadOptions(btag=btag)
-    output, branches = path.with_suffix(".out.root"), mh.required_branches(path, read)
+    branches = mh.required_branches(path, read)
     own = mh.NeutrinoProcessor(reco, truth=None, weight=None, btag=btag)
-
-    def by_command() -> None:
-        words = (_COMMAND, "apply", path, "-o", output, "--model", model, "--btag", btag)
-        subprocess.run(words, check=True, capture_output=True)
-        output.unlink()
-
-    reading, calls, function, command, processor, preloaded = race(
+    reading, calls, function, shell, processor, preloaded = race(
         partial(_read, path, branches),
         bare,
         partial(apply, path, reco=reco, read=read),
-        by_command,
+        partial(apply_command, path, "--model", model, "--btag", btag, run=_unmeasured),
         partial(_run, path, own),
         partial(_run, path, own, preload=branches),
         seconds=0,
@@ -94,7 +94,7 @@ def interface_rows(
     )
     for name, taken in {
         "`mh.apply`": function,
-        "`monster-hep apply`": command,
+        "`monster-hep apply`": shell,
         "`NeutrinoProcessor`": processor,
         "`NeutrinoProcessor` with `preload`": preloaded,
     }.items():
